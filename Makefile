@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+# What the main environment installs. The files in make/ add their extras and suites.
+EXTRAS := dev
+SUITES := test-outside
+# Indico and Plone have environments of their own, and so suites of their own.
+PYTEST := $(BIN)/pytest --ignore tests/hosts/indico --ignore tests/hosts/plone
+
+.DEFAULT_GOAL := test
+.PHONY: demo lint test test-outside test-all bench
+
+include $(wildcard make/*.mk)
+
+empty :=
+comma := ,
+
+$(VENV)/installed: setup.py
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[$(subst $(empty) ,$(comma),$(strip $(EXTRAS)))]"
+	touch $@
+
+demo: $(VENV)/installed
+	$(BIN)/pushsync demo
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(PYTEST) -q -n 2 -m "not outside"
+
+test-outside: $(VENV)/installed
+	$(PYTEST) -q -m outside
+
+test-all: $(SUITES)
+
+bench: $(VENV)/installed
+	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,0 +1,97 @@
+"""The base class of every agent. `interfaces.IDataSyncAgent` says what each method promises."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import orjson
+from zope.interface import implementer
+
+from pushsync_plugin.changes import Change, Held, Outcomes, Probe, Receipt
+from pushsync_plugin.formats.json import JsonFormat, as_document
+from pushsync_plugin.interfaces import IDataSyncAgent
+from pushsync_plugin.records import Record
+from pushsync_plugin.settings import IAgentSettings
+
+
+@dataclass(frozen=True)
+class AgentContext:
+    """All that an agent knows of its surroundings."""
+
+    name: str
+    data_dir: Path
+    may_send: Callable[[], bool] = lambda: True
+    """False once the job is stopping or may have lost its lease."""
+    callback_url: Callable[[str], str | None] = lambda ticket: None
+    """An unguessable address for the receipt of a ticket of letters, digits and hyphens.
+
+    None where the site cannot be called back.
+    """
+
+
+@implementer(IDataSyncAgent)
+class DataSyncAgent(ABC):
+    title: ClassVar[str] = ""
+    schema: ClassVar[Any] = IAgentSettings
+    address_fields: ClassVar[tuple[str, ...]] = ("url",)
+    connection_fields: ClassVar[tuple[str, ...]] = ()
+    versioned: ClassVar[bool] = False
+
+    def __init__(self, settings: Any, context: AgentContext) -> None:
+        self.settings = settings
+        self.context = context
+
+    @abstractmethod
+    def push(self, changes: Sequence[Change]) -> Outcomes: ...
+
+    @classmethod
+    def check_settings(cls, settings: Any) -> None:
+        return None
+
+    @classmethod
+    def can_rebuild(cls) -> bool:
+        return cls.begin_rebuild is not DataSyncAgent.begin_rebuild
+
+    @cached_property
+    def format(self) -> Any:
+        return JsonFormat(self.settings.omit)
+
+    def render(self, record: Record) -> bytes:
+        return self.format.render(record)
+
+    def essence(self, record: Record) -> bytes:
+        document = as_document(record)
+        # An edit that was undone leaves only a new time, which is not worth a send.
+        del document["modified"]
+        return orjson.dumps(document)
+
+    def test(self) -> str:
+        return "The settings are valid. This type of agent has no way to try its receiver."
+
+    def probe(self) -> Probe | None:
+        return None
+
+    def listing(self) -> Iterator[Held] | None:
+        return None
+
+    def same(self, held: bytes, payload: bytes) -> bool:
+        undated = {"modified": None}
+        return held == payload or orjson.loads(held) | undated == orjson.loads(payload) | undated
+
+    def poll(self, tickets: Collection[str]) -> Iterable[Receipt]:
+        return ()
+
+    def read_receipt(self, ticket: str, body: bytes) -> Receipt:
+        raise ValueError("This type of agent takes no callbacks.")
+
+    def begin_rebuild(self, token: str) -> "DataSyncAgent":
+        raise NotImplementedError("This type of agent cannot rebuild.")
+
+    def finish_rebuild(self, token: str) -> None:
+        raise NotImplementedError("This type of agent cannot rebuild.")
+
+    def close(self) -> None:
+        return None

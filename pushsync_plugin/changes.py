@@ -1,0 +1,105 @@
+"""What an agent is given, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pushsync_plugin.records import Record
+
+ADDED, CHANGED, REMOVED = EVENTS = ("added", "changed", "removed")
+
+
+class Change(NamedTuple):
+    """Make the receiver hold this record, or with no record, withdraw the key."""
+
+    key: str
+    version: int
+    """Higher than in any earlier send, also after a restore. Microseconds since 1970."""
+    record: Record | None = None
+    payload: bytes = b""
+    """What the agent's `render` made of the record."""
+    remote_id: str | None = None
+    """The receiver's own id, if an earlier outcome named one."""
+    in_doubt: bool = False
+    """An earlier send may have landed unconfirmed, so creating it again could duplicate it."""
+    known: bool = False
+    """The receiver has confirmed an earlier version."""
+
+    @property
+    def is_withdrawal(self) -> bool:
+        return self.record is None
+
+    @property
+    def event(self) -> str:
+        return REMOVED if self.record is None else CHANGED if self.known else ADDED
+
+
+@dataclass(frozen=True, slots=True)
+class Delivered:
+    remote_id: str | None = None
+    confirmed: bool = True
+    """False where the receiver only queued it and will never say more."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """A receipt that names this ticket will come. With none in time, it is sent again."""
+
+    ticket: str
+    within: float = 3600
+    remote_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """The record's fault. It is listed as failed, and all others go on."""
+
+    reason: str
+    remote_id: str | None = None
+    """Set where part of the record did land, so that it can still be withdrawn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unavailable:
+    """The receiver's fault. The agent backs off, and no record fails."""
+
+    reason: str
+    retry_after: float | None = None
+    unanswered: bool = False
+    """The request went out and no answer came, so it may still land later."""
+    remote_id: str | None = None
+
+
+Outcome = Delivered | Pending | Refused | Unavailable
+Outcomes = Outcome | Mapping[str, Outcome]
+"""One outcome for the whole batch, or one for each key. A key left out is unavailable."""
+
+DELIVERED = Delivered()
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The receiver's later word on the changes that are pending under one ticket."""
+
+    ticket: str
+    outcomes: Mapping[str, Delivered | Refused] | Sequence[Delivered | Refused]
+    """By key, and then perhaps for only some; or for all, in the order of the batch."""
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """What a receiver says of itself."""
+
+    identity: str
+    """Changes when the index is deleted or replaced, and then it is refilled."""
+    version: int = 0
+    """The highest version that it was sent. One that we never issued reveals a restore."""
+
+
+class Held(NamedTuple):
+    """One record as the receiver itself lists it."""
+
+    key: str
+    payload: bytes | None = None
+    """Its content as it is there now, or None where that cannot be read back."""
+    remote_id: str | None = None

@@ -1,0 +1,1 @@
+"""The generators that turn a record into a receiver's bytes."""

@@ -1,0 +1,87 @@
+"""Base classes for host adapters. `interfaces.py` says what each method promises."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Any
+
+from zope.interface import implementer
+
+from pushsync_plugin.interfaces import IHost, ISnapshot
+from pushsync_plugin.records import Facts, Failure, Page, Record
+from pushsync_plugin.signals import Hint
+
+
+@implementer(ISnapshot)
+class Snapshot(ABC):
+    @abstractmethod
+    def standing(self, principal: str) -> str | None: ...
+
+    @abstractmethod
+    def inspect(self, keys: Sequence[str], principal: str) -> Mapping[str, Facts | Failure]: ...
+
+    @abstractmethod
+    def load(self, keys: Sequence[str], principal: str) -> Mapping[str, Record | Failure]: ...
+
+    @abstractmethod
+    def walk(self, root: str | None, cursor: Any, limit: int) -> Page: ...
+
+    def count(self, root: str | None) -> int | None:
+        return None
+
+    def principals(self, query: str, limit: int) -> list[tuple[str, str]]:
+        return []
+
+    def key_for_url(self, url: str) -> str | None:
+        return None
+
+
+@implementer(IHost)
+class Host(ABC):
+    db: Any
+    identity: str
+    data_dir: Path
+    timezone: tzinfo = UTC
+    callback_url: str | None = None
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[Snapshot]: ...
+
+    def now(self) -> float:
+        return time.time()
+
+    def container(self, connection: Any) -> MutableMapping[str, Any]:
+        return connection.root()
+
+    def provisioned(self) -> bool:
+        return True
+
+    def provision(self) -> None:
+        return None
+
+    def dismantle(self) -> None:
+        return None
+
+    def outbox(self, limit: int) -> AbstractContextManager[Sequence[tuple[float, Hint]]]:
+        return nullcontext(())
+
+    def outbox_waiting(self) -> tuple[int, float | None]:
+        return 0, None
+
+    def writable_fields(self, record_type: str) -> frozenset[str]:
+        return frozenset()
+
+    def write_back(
+        self, key: str, fields: Mapping[str, Any], is_current: Callable[[Record], bool]
+    ) -> bool:
+        raise NotImplementedError("A host that names writable fields must write them.")
+
+    def notify(self, subject: str, text: str) -> None:
+        logging.getLogger("pushsync").warning("%s: %s", subject, text)
+
+    def close(self) -> None:
+        return None

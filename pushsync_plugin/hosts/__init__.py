@@ -1,0 +1,1 @@
+"""Host adapters: the only places that import a host."""

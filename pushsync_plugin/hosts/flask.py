@@ -1,0 +1,90 @@
+"""pushsync for a Flask site."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Any
+
+from flask import Flask, appcontext_pushed
+from werkzeug.utils import import_string
+
+from pushsync_plugin.errors import UsageError, describe
+from pushsync_plugin.host import Host, Snapshot
+from pushsync_plugin.manager import DataSyncAgentManager
+from pushsync_plugin.signals import Hint, Listener
+from pushsync_plugin.storage.capture import gather, post_now
+
+
+class FlaskHost(Host):
+    """Hears the signals that `app` sends, and keeps the plugin's storage in `db`.
+
+    `connection` returns the ZODB connection of the current editor, so that a hint commits with
+    the edit. A site whose content is not in `db` leaves it out, and sends its signals just after
+    each commit.
+    """
+
+    def __init__(
+        self,
+        app: Flask,
+        *,
+        db: Any,
+        snapshot: Callable[[], AbstractContextManager[Snapshot]],
+        identity: str,
+        connection: Callable[[], Any] | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
+        timezone: tzinfo = UTC,
+    ) -> None:
+        self.app = app
+        self.db = db
+        self.identity = identity
+        self.data_dir = Path(data_dir or Path(app.instance_path, "pushsync"))
+        self.timezone = timezone
+        self.manager = DataSyncAgentManager(self)
+        self._snapshot = snapshot
+        self._connection = connection
+        self._listener = Listener(app, self._gather)
+        self._listener.connect()
+        appcontext_pushed.connect(self._reconnect, app)
+        app.extensions["pushsync"] = self
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        with self.app.app_context(), self._snapshot() as snapshot:
+            yield snapshot
+
+    def provision(self) -> None:
+        self._listener.connect()
+
+    def dismantle(self) -> None:
+        self._listener.disconnect()
+
+    def close(self) -> None:
+        self.db.close()
+
+    def _gather(self, hint: Hint) -> None:
+        if self._connection is None:
+            post_now(self.db, self.container, [hint])
+        else:
+            gather(self._connection(), self.container, hint)
+
+    def _reconnect(self, app: Flask, **_: Any) -> None:
+        # Another process may have enabled the plugin since this one disabled it.
+        if not self._listener.connected and self.manager.enabled:
+            self._listener.connect()
+
+
+def open_host(spec: str) -> Host:
+    """The host for `--host flask:MODULE:APP`, where APP is an application or its factory."""
+    sys.path.insert(0, os.getcwd())  # As the flask command does.
+    try:
+        found = import_string(spec if ":" in spec else f"{spec}:app")
+    except ImportError as error:
+        cause = describe(getattr(error, "exception", error))
+        raise UsageError(f'Cannot import the Flask site "{spec}": {cause}') from error
+    app = found() if callable(found) and not isinstance(found, Flask) else found
+    if not isinstance(app, Flask) or "pushsync" not in app.extensions:
+        raise UsageError(f'"{spec}" is not a Flask application with a FlaskHost.')
+    return app.extensions["pushsync"]

@@ -1,0 +1,175 @@
+"""The whole contract: what a host, an agent and a format promise to pushsync.
+
+`host.Host`, `host.Snapshot` and `agents.DataSyncAgent` implement these with defaults, so an
+adapter or add-on subclasses them and writes only what is its own.
+"""
+
+from zope.interface import Attribute, Interface
+
+
+class IHost(Interface):
+    """The content application. Jobs call it from threads of their own, with no request."""
+
+    db = Attribute("The ZODB.DB that holds the plugin's storage.")
+    identity = Attribute(
+        "Text that is the same after a restart, a redeployment and in a second worker, "
+        "and differs in a copy of the site such as staging. It holds no secret."
+    )
+    timezone = Attribute("The tzinfo in which an administrator means a date.")
+    data_dir = Attribute("The plugin's own folder. Paths set through the web stay inside it.")
+    callback_url = Attribute("Where receivers reach the callback route, or None if they cannot.")
+
+    def now():
+        """The Unix time."""
+
+    def container(connection):
+        """The persistent mapping, in this connection, under which the storage is kept."""
+
+    def snapshot():
+        """A context manager for an ISnapshot that sees all that was committed before the call."""
+
+    def provisioned():
+        """Whether `db` can be opened without creating anything."""
+
+    def provision():
+        """Called before enabling: create what `db` needs, and connect the signals."""
+
+    def dismantle():
+        """Called after disabling: disconnect the signals, and drop what `provision` made."""
+
+    def outbox(limit):
+        """A context manager for up to `limit` pairs of Unix time and hint.
+
+        This is for hosts whose edits commit outside `db`. The hints are in the log when the
+        block ends without an error, and then the host removes exactly those.
+        """
+
+    def outbox_waiting():
+        """How many hints the outbox holds, and the Unix time of the oldest or None."""
+
+    def writable_fields(record_type):
+        """The fields of a record for which the host has a place that processors may fill."""
+
+    def write_back(key, fields, is_current):
+        """Set these fields on the latest version of the object, and signal the change.
+
+        In the same transaction, load the record as `everything` and call `is_current(record)`.
+        If that is false or the object is gone, write nothing. Return whether it was written.
+        """
+
+    def notify(subject, text):
+        """Tell the administrators, by mail where the host can and else in its log."""
+
+    def close():
+        """Release what a command opened."""
+
+
+class ISnapshot(Interface):
+    """The host at one moment. It answers in batches, and raises only for an outage."""
+
+    def standing(principal):
+        """Text that changes when the principal's groups or roles do; None if there is none such.
+
+        It is asked for users and groups in each batch, and a change rechecks everything.
+        """
+
+    def inspect(keys, principal):
+        """Map each key to its Facts, by the host's own access rules and without rendering.
+
+        A key that is left out is gone, and is deleted at receivers. So map a broken object to a
+        Failure, and raise if the database or a directory is down. Keys may be any text.
+        """
+
+    def load(keys, principal):
+        """Map each key, which `inspect` found readable, to its Record or to a Failure."""
+
+    def walk(root, cursor, limit):
+        """A Page of about `limit` keys at and beneath `root`, readable or not.
+
+        A root of None is the whole site, and one that is gone has no keys. The walk starts with
+        a cursor of None and must resume rightly after edits, even if that object is gone.
+        """
+
+    def count(root):
+        """Roughly how many keys a walk would give, for progress bars. None if unknown."""
+
+    def principals(query, limit):
+        """Pairs of principal and display name that match the text, for a picker."""
+
+    def key_for_url(url):
+        """The key of the object that this page shows, or None."""
+
+
+class IFormat(Interface):
+    """Turns a record into the bytes that a receiver takes."""
+
+    media_type = Attribute("Such as application/json.")
+
+    def render(record):
+        """The record's bytes. An exception fails this record alone."""
+
+
+class IDataSyncAgent(Interface):
+    """Speaks to one kind of receiver. It knows records and outcomes, never storage or a host.
+
+    An instance lives for one cycle or command. Its methods are called from one thread at a
+    time, though not always the same one. Only `push` is required.
+    """
+
+    title = Attribute("One line that says what the receiver is.")
+    schema = Attribute("An interface of zope.schema fields that extends IAgentSettings.")
+    address_fields = Attribute("Settings that say where secrets go.")
+    connection_fields = Attribute(
+        "Settings that do not alter what the receiver holds. A change to any other setting of "
+        "the agent's own, secrets aside, sends everything again."
+    )
+    versioned = Attribute("Whether the receiver ignores a change older than what it has.")
+
+    def check_settings(settings):
+        """A class method: raise SettingError for values that do not go together."""
+
+    def render(record):
+        """The payload. Raise RecordError for a record that must not go to this receiver."""
+
+    def essence(record):
+        """Bytes that differ whenever the record must be sent again."""
+
+    def push(changes):
+        """Send a batch, with at most one Change for each key, and return its Outcomes.
+
+        Any change may be repeated, and withdrawing what is not there is a success. Bound each
+        wait by `settings.timeout`, and start no request unless `context.may_send()`.
+        """
+
+    def test():
+        """Make a harmless call and return a sentence, or raise ReceiverError with the cause."""
+
+    def probe():
+        """Prepare the receiver and return its Probe, or None. Called before a cycle sends."""
+
+    def listing():
+        """Iterate over a Held for each record at the receiver, or return None if it cannot.
+
+        Raise ReceiverError rather than end early.
+        """
+
+    def same(held, payload):
+        """Whether a payload that was read back says the same as one that was rendered."""
+
+    def poll(tickets):
+        """The Receipts that have arrived for these tickets."""
+
+    def read_receipt(ticket, body):
+        """The Receipt in a callback's body. Raise ValueError if there is none."""
+
+    def begin_rebuild(token):
+        """An agent that pushes to a new index, which search does not see yet.
+
+        The same token must give the same index, also after `finish_rebuild`.
+        """
+
+    def finish_rebuild(token):
+        """Swap the new index in, in one step, and drop the old one. It may be called twice."""
+
+    def close():
+        """Release connections."""

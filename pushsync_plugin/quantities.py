@@ -1,0 +1,75 @@
+"""Durations, sizes and days as people type them."""
+
+import re
+from datetime import date
+
+from dateutil import parser
+
+from pushsync_plugin.errors import UsageError
+
+_SECONDS = {
+    unit: seconds
+    for seconds, units in (
+        (0.001, "ms"),
+        (1, " s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+    )
+    for unit in units.split(" ")
+}
+_BYTES = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmg", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+_QUANTITY = re.compile(r"(\d+(?:[.,]\d+)?|[.,]\d+)\s*([a-z]*)")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,_' \u00a0\u202f]\d{3})+(?![\d,])")
+
+
+def parse_count(text: str) -> int:
+    digits = _ungrouped(text)
+    if not re.fullmatch(r"-?\d{1,18}", digits):
+        raise UsageError(f'"{text}" is not a whole number.')
+    return int(digits)
+
+
+def parse_seconds(text: str) -> float:
+    return _quantity(text, _SECONDS, 'a time such as "30", "0.5" or "5m"')
+
+
+def parse_bytes(text: str) -> int:
+    return int(_quantity(text, _BYTES, 'a size such as "500 kB" or "5 MB"'))
+
+
+def parse_day(text: str) -> date:
+    """Any spelling of a full date, unless day and month could be swapped."""
+    year_first = bool(re.match(r"\s*\d{4}", text))
+    dotted = bool(re.match(r"\s*\d{1,2}\.\s*\d{1,2}\.\s*\d{4}", text))
+    orders = [False] if year_first else [True] if dotted else [False, True]
+    try:
+        # Two different defaults reveal a part that the text left out.
+        readings = {
+            parser.parse(text, dayfirst=day_first, default=parser.isoparse(default)).date()
+            for day_first in orders
+            for default in ("2000-01-01", "2004-03-03")
+        }
+    except (ValueError, OverflowError):
+        raise UsageError(f'"{text}" is not a date. Write it as 2024-02-29.') from None
+    if len(readings) > 1:
+        raise UsageError(f'"{text}" could mean more than one day. Write it as 2024-02-29.')
+    return readings.pop()
+
+
+def _ungrouped(text: str) -> str:
+    text = text.strip()
+    if grouped := _GROUPED.match(text):
+        return re.sub(r"\D", "", grouped[0]) + text[grouped.end() :]
+    return text
+
+
+def _quantity(text: str, units: dict[str, float] | dict[str, int], expected: str) -> float:
+    match = _QUANTITY.fullmatch(_ungrouped(text).lower())
+    if not match or match[2] not in units or len(match[1]) > 18:
+        raise UsageError(f'"{text}" is not {expected}.')
+    return float(match[1].replace(",", ".")) * units[match[2]]

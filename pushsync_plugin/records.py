@@ -1,0 +1,100 @@
+"""What a host says of its content: facts to decide by, and records to send."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any, BinaryIO, NamedTuple
+
+# A principal is one of these two, "user:ID" or "group:ID".
+ANONYMOUS = "anonymous"
+EVERYTHING = "everything"
+
+PUBLIC = (ANONYMOUS,)
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str
+    affiliation: str = ""
+    role: str = ""
+
+
+@dataclass(frozen=True)
+class Ancestor:
+    key: str
+    title: str
+    type: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    name: str
+    mime_type: str
+    size: int
+    digest: str
+    """Any text that changes when the content does, such as a checksum or a revision."""
+    open: Callable[[], BinaryIO] = field(compare=False, repr=False)
+    """Works from any thread, also after the snapshot is closed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What one principal's view of a page would show. Times carry their zone."""
+
+    key: str
+    type: str
+    title: str = ""
+    description: str = ""
+    text: str = ""
+    url: str = ""
+    path: tuple[Ancestor, ...] = ()
+    """The ancestors that the principal may read, from the top down."""
+    start: datetime | None = None
+    end: datetime | None = None
+    modified: datetime | None = None
+    location: str = ""
+    people: tuple[Person, ...] = ()
+    keywords: tuple[str, ...] = ()
+    language: str = ""
+    file: File | None = None
+    readers: tuple[str, ...] = ()
+    """Who may read it, sorted. It holds `anonymous` if public, and is empty if nobody may."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """The host's own fields, as plain JSON values."""
+
+    @property
+    def public(self) -> bool:
+        return ANONYMOUS in self.readers
+
+
+OPTIONAL_FIELDS = tuple(each.name for each in fields(Record) if each.name not in ("key", "type"))
+
+
+class Facts(NamedTuple):
+    """Where an object stands and who may read it, known without loading its content."""
+
+    type: str | None
+    """None for a container, such as a category, that is no record itself."""
+    ancestors: tuple[str, ...]
+    """The keys of all its ancestors, readable or not, from the top down."""
+    readable: bool
+    readers: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    """The ancestors that the principal may not read."""
+    changes_at: float | None = None
+    """The next Unix time at which the clock alone changes any of the above."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """One object is broken. An outage is an exception instead, and aborts the batch."""
+
+    reason: str
+
+
+class Page(NamedTuple):
+    """One stretch of a walk."""
+
+    keys: list[str]
+    cursor: Any
+    """Strings, numbers or tuples of them that name a place, never an offset. None at the end."""
