@@ -1,0 +1,145 @@
+"""The layout of the `sqlite` agent's file, and the way into it."""
+
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pushsync_plugin.errors import ReceiverError
+
+_APPLICATION_ID = int.from_bytes(b"psyn")
+_LAYOUT = 1
+_DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+
+_SEARCHED = ("title", "description", "text", "details", "letters")
+_NAMES = ", ".join(_SEARCHED)
+_INDEX_NEW = f"""INSERT INTO records_fts (rowid, {_NAMES})
+    VALUES (new.id, {", ".join(f"new.{name}" for name in _SEARCHED)});"""
+_FORGET_OLD = f"""INSERT INTO records_fts (records_fts, rowid, {_NAMES})
+    VALUES ('delete', old.id, {", ".join(f"old.{name}" for name in _SEARCHED)});"""
+
+_SCHEMA = (
+    """CREATE TABLE records (
+    id INTEGER PRIMARY KEY,
+    key TEXT NOT NULL UNIQUE,
+    version INTEGER NOT NULL DEFAULT 0,
+    type TEXT, title TEXT, description TEXT, text TEXT, url TEXT,
+    start TEXT, "end" TEXT, modified TEXT, location TEXT, language TEXT,
+    path TEXT, people TEXT, keywords TEXT, file TEXT, readers TEXT, extra TEXT, -- JSON
+    details TEXT, -- people, keywords, location and file name, for search
+    letters TEXT -- text in scripts without spaces, letter by letter, for search
+)""",
+    f"""CREATE VIRTUAL TABLE records_fts USING fts5 (
+    {_NAMES}, key UNINDEXED, type UNINDEXED, url UNINDEXED,
+    content = records, content_rowid = id, tokenize = 'unicode61 remove_diacritics 2'
+)""",
+    "INSERT INTO records_fts (records_fts, rank) VALUES ('rank', 'bm25(10, 1, 1, 3, 1)')",
+    f"CREATE TRIGGER record_added AFTER INSERT ON records BEGIN {_INDEX_NEW} END",
+    f"CREATE TRIGGER record_removed AFTER DELETE ON records BEGIN {_FORGET_OLD} END",
+    f"CREATE TRIGGER record_changed AFTER UPDATE ON records BEGIN {_FORGET_OLD} {_INDEX_NEW} END",
+    """CREATE TABLE withdrawals (
+    id INTEGER PRIMARY KEY,
+    key_hash BLOB NOT NULL UNIQUE, -- a key may be as telling as a title
+    version INTEGER NOT NULL
+)""",
+    """CREATE TABLE pushsync (
+    agent TEXT NOT NULL,
+    identity TEXT NOT NULL,
+    rebuild TEXT NOT NULL, -- the token of the rebuild that made this index
+    version INTEGER NOT NULL DEFAULT 0, -- the highest that was sent
+    forgotten INTEGER NOT NULL DEFAULT 0, -- the highest that was dropped from withdrawals
+    purge_due INTEGER NOT NULL DEFAULT 0, -- records_fts holds words of withdrawn records
+    purging INTEGER NOT NULL DEFAULT 0
+)""",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {_LAYOUT}",
+)
+
+
+@dataclass(frozen=True)
+class IndexFile:
+    """Each use opens the file anew, so any thread may, and a replaced file is noticed.
+
+    It keeps SQLite's rollback journal: a write-ahead log would hold on to withdrawn text.
+    """
+
+    path: Path
+    agent: str
+    timeout: float
+    rebuild: str = ""
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection | None]:
+        """None stands for an index that is not there yet."""
+        with self._explained():
+            if not self.path.exists():
+                yield None
+                return
+            with self._connect("rw") as db:
+                db.execute("BEGIN")
+                yield db if self._is_set_up(db) else None
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, in an index that is created if need be."""
+        with self._explained():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self._connect("rwc") as db:
+                db.execute("PRAGMA secure_delete = ON")
+                db.execute("PRAGMA temp_store = MEMORY")
+                db.execute("PRAGMA cache_size = -64000")
+                db.execute("BEGIN IMMEDIATE")
+                if not self._is_set_up(db):
+                    self._set_up(db)
+                yield db
+                db.execute("COMMIT")
+
+    def overwrite_with(self, source: sqlite3.Connection) -> None:
+        """In one transaction. Renaming a file would strand readers that have this one open."""
+
+        def give_up_if_locked(status: int, remaining: int, total: int) -> None:
+            if status == sqlite3.SQLITE_BUSY:
+                raise ReceiverError(f"Cannot use {self.path}: database is locked.")
+
+        with self._explained(), self._connect("rwc") as db:
+            source.backup(db, progress=give_up_if_locked)
+
+    def _connect(self, mode: str) -> closing[sqlite3.Connection]:
+        uri = f"{self.path.absolute().as_uri()}?mode={mode}"
+        return closing(sqlite3.connect(uri, self.timeout, isolation_level=None, uri=True))
+
+    def _is_set_up(self, db: sqlite3.Connection) -> bool:
+        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return False
+        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise ReceiverError(f"{self.path} is another program's database. Choose another path.")
+        if db.execute("PRAGMA user_version").fetchone()[0] != _LAYOUT:
+            raise ReceiverError(f"{self.path} was written by a newer pushsync.")
+        owner = db.execute("SELECT min(agent) FROM pushsync").fetchone()[0]
+        if owner != self.agent:
+            raise ReceiverError(
+                f'{self.path} is the index of the agent "{owner}". Choose another path, or delete '
+                "the file if that agent is gone."
+            )
+        return True
+
+    def _set_up(self, db: sqlite3.Connection) -> None:
+        for statement in _SCHEMA:
+            db.execute(statement)
+        db.execute(
+            "INSERT INTO pushsync (agent, identity, rebuild) VALUES (?, ?, ?)",
+            (self.agent, secrets.token_hex(16), self.rebuild),
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise ReceiverError(f"Cannot use {self.path}: {error.strerror}.") from error
+        except sqlite3.Error as error:
+            damaged = getattr(error, "sqlite_errorname", "").startswith(_DAMAGED)
+            advice = " If it is a damaged index, delete it and it is refilled." if damaged else ""
+            raise ReceiverError(f"Cannot use {self.path}: {error}.{advice}") from error
