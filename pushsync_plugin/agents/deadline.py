@@ -1,0 +1,124 @@
+"""Connections on which a whole exchange has one deadline.
+
+A socket's time-out starts afresh with every byte, so a receiver that drips could hold a job for
+ever. Here each wait gets only the time that is left.
+"""
+
+import http.client
+import io
+import socket
+import threading
+import time
+from concurrent.futures import Future
+from typing import Any
+
+from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+# One TLS record: a larger write would get a fresh time-out for each of its records.
+_TLS_RECORD = 16 * 1024
+
+
+class _Exchange(threading.local):
+    """The exchange that this thread is in."""
+
+    ends = 0.0
+    connect_timeout = 0.0
+    went_out = False
+
+    def begin(self, timeout: float, connect_timeout: float) -> None:
+        self.ends = time.monotonic() + timeout
+        self.connect_timeout = connect_timeout
+        self.went_out = False
+
+    def end_within(self, seconds: float) -> None:
+        self.ends = min(self.ends, time.monotonic() + seconds)
+
+    def left(self) -> float:
+        seconds = self.ends - time.monotonic()
+        if seconds <= 0:
+            raise TimeoutError("timed out")
+        return seconds
+
+
+exchange = _Exchange()
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, sock: socket.socket, raw: Any) -> None:
+        self._sock = sock
+        self._raw = raw
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._sock.settimeout(exchange.left())
+        return self._raw.readinto(buffer)
+
+    def close(self) -> None:
+        self._raw.close()
+        super().close()
+
+
+class _Response(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
+        super().__init__(sock, *args, **options)
+        self.fp = io.BufferedReader(_Reader(sock, self.fp.detach()))
+
+    def begin(self) -> None:
+        super().begin()
+        # Taking an interim reply as final would hand the real one to the next request.
+        while 101 < self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+
+
+class _Connection(HTTPConnection):
+    response_class = _Response
+
+    def _new_conn(self) -> socket.socket:
+        # Looking up a name takes no time-out, so it is done in a thread that can be left behind.
+        opened: Future[socket.socket] = Future()
+        connect = super()._new_conn
+
+        def attempt() -> None:
+            try:
+                opened.set_result(connect())
+            except Exception as error:
+                opened.set_exception(error)
+
+        self.timeout = wait = min(exchange.connect_timeout, exchange.left())
+        threading.Thread(target=attempt, name="pushsync-connect", daemon=True).start()
+        sock = opened.result(wait)
+        sock.settimeout(exchange.left())
+        return sock
+
+    def endheaders(self, *args: Any, **options: Any) -> None:
+        if self.sock is None:
+            self.connect()
+        exchange.went_out = True
+        super().endheaders(*args, **options)
+
+    def send(self, data: Any) -> None:
+        rest = memoryview(data)
+        step = len(rest) if type(self.sock) is socket.socket else _TLS_RECORD
+        while rest:
+            self.sock.settimeout(exchange.left())
+            super().send(rest[:step])
+            rest = rest[step:]
+
+
+class _TlsConnection(_Connection, HTTPSConnection):
+    pass
+
+
+class _Pool(HTTPConnectionPool):
+    ConnectionCls = _Connection
+
+
+class _TlsPool(HTTPSConnectionPool):
+    ConnectionCls = _TlsConnection
+
+
+POOL_CLASSES = {"http": _Pool, "https": _TlsPool}

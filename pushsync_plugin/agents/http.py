@@ -1,0 +1,228 @@
+"""The base of agents that speak HTTP: their settings, their requests, and batches that split."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from zope import schema
+
+from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.agents.replies import Reply, RequestFailed
+from pushsync_plugin.agents.session import (
+    LARGEST_REPLY,
+    Body,
+    Session,
+    basic_credentials,
+    split_proxy,
+    tls_context,
+)
+from pushsync_plugin.changes import Change, Outcome, Outcomes, Refused, Unavailable
+from pushsync_plugin.errors import SettingError
+from pushsync_plugin.fields import Address, ByteSize, DataPath, Seconds
+from pushsync_plugin.settings import IAgentSettings, fields_of, is_secret, names_variable
+
+__all__ = [
+    "HttpAgent",
+    "HttpBatchAgent",
+    "IHttpBatchSettings",
+    "IHttpSettings",
+    "ILoginSettings",
+    "Reply",
+    "RequestFailed",
+]
+
+# What an agent wraps round each payload, the key aside.
+_ENVELOPE = 200
+
+
+class IHttpSettings(IAgentSettings):
+    url = Address(title="Address", description="Where the receiver listens.")
+    connect_timeout = Seconds(
+        title="Connection time-out",
+        description="Seconds, of the time-out, to wait for a connection.",
+        default=10.0,
+        min=0.1,
+        max=3600.0,
+    )
+    verify_tls = schema.Bool(
+        title="Check the certificate",
+        description="Without this check, anyone on the way can read records and credentials.",
+        default=True,
+        required=False,
+    )
+    ca_file = DataPath(
+        title="Trusted certificates",
+        description="A PEM file of the authorities to trust in place of the system's.",
+        required=False,
+    )
+    client_certificate = DataPath(
+        title="Client certificate",
+        description="A PEM file with the certificate to show, and perhaps its key.",
+        required=False,
+    )
+    client_key = DataPath(
+        title="Client key",
+        description="A PEM file with the client certificate's key, if that is kept apart.",
+        required=False,
+    )
+    client_key_password = schema.Password(
+        title="Client key's password", description="For a key that is encrypted.", required=False
+    )
+    proxy = schema.Password(
+        title="Proxy",
+        description="http://HOST:PORT or http://USER:PASSWORD@HOST:PORT.",
+        required=False,
+    )
+
+
+class IHttpBatchSettings(IHttpSettings):
+    max_request_size = ByteSize(
+        title="Largest request",
+        description="A batch that is larger goes in several requests.",
+        default=5_000_000,
+        min=1000,
+        max=100_000_000,
+    )
+
+
+class ILoginSettings(IAgentSettings):
+    """Add this to a schema's bases, and every request carries the credentials."""
+
+    username = schema.TextLine(
+        title="User name", description="For HTTP basic authentication.", required=False
+    )
+    password = schema.Password(
+        title="Password", description="For HTTP basic authentication.", required=False
+    )
+    token = schema.Password(
+        title="Token", description="A bearer token, in place of a user name.", required=False
+    )
+
+
+class HttpAgent(DataSyncAgent):
+    """Gives a subclass `request`. For a receiver that takes batches, see HttpBatchAgent."""
+
+    schema: ClassVar[Any] = IHttpSettings
+    address_fields: ClassVar[tuple[str, ...]] = ("url", "proxy", "verify_tls", "ca_file")
+    connection_fields: ClassVar[tuple[str, ...]] = (
+        "connect_timeout",
+        "verify_tls",
+        "ca_file",
+        "client_certificate",
+        "client_key",
+        "proxy",
+        "max_request_size",
+        "username",
+    )
+
+    @classmethod
+    def check_settings(cls, settings: Any) -> None:
+        if settings.proxy and not names_variable(settings.proxy):
+            split_proxy(settings.proxy)
+        if settings.client_key and not settings.client_certificate:
+            raise SettingError("client_key", 'A "client_key" needs its "client_certificate".')
+        has_files = settings.ca_file or settings.client_certificate
+        if has_files and not names_variable(settings.client_key_password or ""):
+            tls_context(settings)
+        if cls.schema.isOrExtends(ILoginSettings):
+            if settings.token and settings.username:
+                raise SettingError("token", 'Give either "token" or "username", not both.')
+            if settings.password and not settings.username:
+                raise SettingError("username", 'A "password" needs its "username".')
+
+    def authorization(self) -> str | None:
+        """The value of the Authorization header."""
+        if token := getattr(self.settings, "token", None):
+            return f"Bearer {token.strip().removeprefix('Bearer ')}"
+        if user := getattr(self.settings, "username", None):
+            return basic_credentials(user, self.settings.password or "")
+        return None
+
+    def request(
+        self,
+        method: str,
+        path: str = "",
+        body: Body = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        largest_reply: int = LARGEST_REPLY,
+    ) -> Reply:
+        """One exchange with `url`, or with a path beneath it, that ends within `timeout`.
+
+        It returns a reply of any status, and raises RequestFailed if there is none. With a
+        `largest_reply` of 0 only the status matters, and a broken body is no failure.
+        """
+        if not self.context.may_send():
+            raise RequestFailed("The job was stopped before this was sent.")
+        url = f"{self.settings.url.rstrip('/')}/{path}" if path else self.settings.url
+        all_headers = {**self._headers, **(headers or {})}
+        return self._session.request(method, url, body, all_headers, largest_reply)
+
+    def close(self) -> None:
+        if session := vars(self).pop("_session", None):
+            session.close()
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        authorization = self.authorization()
+        if not authorization:
+            return {"User-Agent": "pushsync"}
+        if not (authorization.isascii() and authorization.isprintable()):
+            raise RequestFailed("The token has characters that no token has, so set it again.")
+        return {"User-Agent": "pushsync", "Authorization": authorization}
+
+    @cached_property
+    def _session(self) -> Session:
+        fields = fields_of(self.schema)
+        secrets = [getattr(self.settings, name) for name in fields if is_secret(fields[name])]
+        secrets += self._headers.get("Authorization", "").split()[1:]
+        try:
+            return Session(self.settings, secrets)
+        except SettingError as error:
+            raise RequestFailed(str(error)) from None
+
+
+class HttpBatchAgent(HttpAgent):
+    """A subclass writes `send`, which makes one request for some changes."""
+
+    schema: ClassVar[Any] = IHttpBatchSettings
+
+    @abstractmethod
+    def send(self, changes: Sequence[Change]) -> Outcomes:
+        """One Refused for several changes has them sent again in halves, until each is alone."""
+
+    def push(self, changes: Sequence[Change]) -> Outcomes:
+        outcomes: dict[str, Outcome] = {}
+        waiting = list(_within(self.settings.max_request_size, changes))[::-1]
+        while waiting:
+            part = waiting.pop()
+            try:
+                answer = self.send(part)
+            except RequestFailed as failure:
+                answer = failure.outcome()
+            if isinstance(answer, Refused) and len(part) > 1:
+                waiting += part[len(part) // 2 :], part[: len(part) // 2]
+                continue
+            if len(part) == len(changes):
+                return answer
+            if not isinstance(answer, Mapping):
+                answer = dict.fromkeys((change.key for change in part), answer)
+            outcomes.update(answer)
+            if outage := next((o for o in answer.values() if isinstance(o, Unavailable)), None):
+                unsent = Unavailable(outage.reason, outage.retry_after)
+                return outcomes | {change.key: unsent for rest in waiting for change in rest}
+        return outcomes
+
+
+def _within(largest: int, changes: Sequence[Change]) -> Iterator[Sequence[Change]]:
+    """Runs of changes of at most this many bytes. A larger change is a run by itself."""
+    start = size = 0
+    for position, change in enumerate(changes):
+        weight = len(change.payload) + len(change.key) + _ENVELOPE
+        if size and size + weight > largest:
+            yield changes[start:position]
+            start, size = position, 0
+        size += weight
+    if changes:
+        yield changes[start:]

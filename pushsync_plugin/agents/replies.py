@@ -1,0 +1,117 @@
+"""What an HTTP receiver's reply, or the lack of one, means."""
+
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, NamedTuple
+
+import orjson
+
+from pushsync_plugin.changes import DELIVERED, Delivered, Refused, Unavailable
+from pushsync_plugin.errors import ReceiverError
+
+_RECORDS_FAULT = (400, 413, 422)
+_LONGEST_RETRY_AFTER = 3600.0
+_LONGEST_QUOTE = 300
+_MEANINGS = {
+    401: "The receiver does not accept the credentials",
+    403: "The receiver does not allow this with these credentials",
+    404: "The receiver has nothing at this address",
+    405: "The receiver does not take such requests at this address",
+    407: "The proxy does not accept the credentials",
+    413: "The receiver finds the request too large",
+    429: "The receiver asks us to slow down",
+    502: "A gateway cannot reach the receiver",
+    503: "The receiver is out of service",
+    504: "A gateway got no answer from the receiver in time",
+}
+
+
+class RequestFailed(ReceiverError):
+    """A request came to nothing, through no fault of a record."""
+
+    def __init__(
+        self, message: str, *, retry_after: float | None = None, unanswered: bool = False
+    ) -> None:
+        super().__init__(message, retry_after=retry_after)
+        self.unanswered = unanswered
+
+    def outcome(self, remote_id: str | None = None) -> Unavailable:
+        return Unavailable(str(self), self.retry_after, self.unanswered, remote_id)
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    secrets: tuple[str, ...] = ()
+    """What must not be quoted, should the receiver repeat it."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def blames_records(self) -> bool:
+        return self.status in _RECORDS_FAULT
+
+    def json(self) -> Any:
+        """The body of a successful reply. Anything else raises RequestFailed."""
+        if not self.ok:
+            raise self.failure()
+        try:
+            return orjson.loads(self.body)
+        except orjson.JSONDecodeError:
+            raise self.unexpected() from None
+
+    def outcome(self) -> Delivered | Refused | Unavailable:
+        """Any 2xx delivers; 400, 413 and 422 blame the records; the rest blames the receiver."""
+        if self.ok:
+            return DELIVERED
+        return Refused(self.explain()) if self.blames_records else self.failure().outcome()
+
+    def failure(self, detail: str | None = None) -> RequestFailed:
+        # A gateway that gave up says nothing of what the server behind it goes on to do.
+        unanswered = self.status in (502, 504) or self.status >= 520
+        return RequestFailed(
+            self.explain(detail), retry_after=self.retry_after(), unanswered=unanswered
+        )
+
+    def unexpected(self) -> RequestFailed:
+        """For a successful status whose body is not the protocol's, such as a login page."""
+        said = self.quote() or "an empty reply"
+        message = f"The address does not answer as this kind of receiver does: {said}"
+        return RequestFailed(message, unanswered=True)
+
+    def explain(self, detail: str | None = None) -> str:
+        if 300 <= self.status < 400:
+            target = self.quote(self.headers.get("Location", "").partition("?")[0])
+            return (
+                f'The receiver redirects to "{target}" (HTTP {self.status}), and redirects are '
+                'not followed, so set "url" to the final address.'
+            )
+        meaning = _MEANINGS.get(self.status) or (
+            "The receiver failed" if self.status >= 500 else "The receiver refused the request"
+        )
+        said = self.quote(detail)
+        return f"{meaning} (HTTP {self.status}){f': {said}' if said else '.'}"
+
+    def quote(self, text: str | None = None) -> str:
+        """The receiver's own words, by default the body, as one short line with no secret."""
+        return quotable(self.body.decode(errors="replace") if text is None else text, self.secrets)
+
+    def retry_after(self) -> float | None:
+        value = self.headers.get("Retry-After", "").strip()
+        try:
+            date = parsedate_tz(value)
+            seconds = mktime_tz(date) - time.time() if date else float(value)
+        except (ValueError, OverflowError):
+            return None
+        return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else None
+
+
+def quotable(text: str, secrets: tuple[str, ...]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "***")
+    line = " ".join(text[: 10 * _LONGEST_QUOTE].split())[:_LONGEST_QUOTE]
+    return "".join(filter(str.isprintable, line))

@@ -1,0 +1,175 @@
+"""Kept-alive connections to one receiver, set up by an agent's settings and by nothing else."""
+
+import socket
+import ssl
+from base64 import b64encode
+from collections.abc import Iterable, Iterator, Mapping
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
+
+from pushsync_plugin.agents.deadline import POOL_CLASSES, exchange
+from pushsync_plugin.agents.replies import Reply, RequestFailed, quotable
+from pushsync_plugin.errors import SettingError, UsageError
+from pushsync_plugin.fields import Address
+
+LARGEST_REPLY = 32_000_000
+_LARGEST_EXPLANATION = 64_000
+_WAIT_FOR_EXPLANATION = 1.0
+_MOST_CONNECTIONS = 64
+_BROKEN = (HTTPError, HTTPException, OSError, ValueError)
+
+Body = bytes | Iterable[bytes] | None
+
+
+class Session:
+    """Safe to share between threads. It never redirects, retries or decompresses."""
+
+    def __init__(self, settings: Any, secrets: Iterable[str]) -> None:
+        self._settings = settings
+        self._receiver = urlsplit(settings.url).netloc
+        options: dict[str, Any] = {"maxsize": _MOST_CONNECTIONS, "retries": False}
+        if urlsplit(settings.url).scheme == "https":
+            options["ssl_context"] = tls_context(settings)
+            options["cert_reqs"] = options["ssl_context"].verify_mode
+        if settings.proxy:
+            address, user, password = split_proxy(settings.proxy)
+            login = {"Proxy-Authorization": basic_credentials(user, password)} if user else {}
+            secrets = [*secrets, password, *(each.split()[1] for each in login.values())]
+            self._pools: urllib3.PoolManager = urllib3.ProxyManager(
+                address, proxy_headers=login, **options
+            )
+        else:
+            self._pools = urllib3.PoolManager(**options)
+        self._pools.pool_classes_by_scheme = POOL_CLASSES
+        self._secrets = tuple(sorted(filter(None, secrets), key=len, reverse=True))
+
+    def request(
+        self, method: str, url: str, body: Body, headers: Mapping[str, str], largest_reply: int
+    ) -> Reply:
+        exchange.begin(self._settings.timeout, self._settings.connect_timeout)
+        try:
+            response = self._pools.urlopen(
+                method,
+                url,
+                body=body,
+                headers=headers,
+                redirect=False,
+                preload_content=False,
+                decode_content=False,
+            )
+            if largest_reply and 200 <= response.status < 300:
+                content = _read(response, largest_reply)
+            else:
+                content = _read_explanation(response)
+        except _BROKEN as error:
+            raise RequestFailed(self._explain(error), unanswered=exchange.went_out) from None
+        return Reply(response.status, response.headers, content, self._secrets)
+
+    def close(self) -> None:
+        for key in self._pools.pools.keys():  # noqa: SIM118 (the container cannot be iterated)
+            self._pools.pools[key].close()
+
+    def _explain(self, error: BaseException) -> str:
+        causes = list(_causes(error))
+        proxied = isinstance(error, ProxyError) and not exchange.went_out
+        peer = "the proxy" if proxied else self._receiver
+
+        def cause(kind: Any) -> Any:
+            return next((each for each in causes if isinstance(each, kind)), None)
+
+        if untrusted := cause(ssl.SSLCertVerificationError):
+            return (
+                f"The certificate of {peer} is not trusted ({untrusted.verify_message}), "
+                'so check "url" and "ca_file".'
+            )
+        if cause(socket.gaierror):
+            return f"The name of {peer} is not known, so check the address."
+        if cause(ConnectionRefusedError):
+            return f"Nothing listens at {peer}, so check the address and that it is running."
+        if cause(TimeoutError) and exchange.went_out:
+            return f"No complete answer came from {peer} within {self._settings.timeout:g} s."
+        if cause(TimeoutError):
+            return f"No connection to {peer} came about in time, so check address and firewall."
+        said = quotable(str(causes[-1]), self._secrets)
+        if tls := cause(ssl.SSLError):
+            return (
+                f"TLS with {peer} failed ({tls.reason or said}), "
+                'so check that it speaks https and whether it wants a "client_certificate".'
+            )
+        if cause(NewConnectionError) or not exchange.went_out:
+            return f"Cannot connect to {peer}: {said}"
+        return f"The reply from {peer} is broken: {said}"
+
+
+def basic_credentials(user: str, password: str) -> str:
+    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
+
+
+def split_proxy(proxy: str) -> tuple[str, str, str]:
+    """A proxy's address, user name and password."""
+    scheme, _, rest = proxy.strip().partition("://") if "://" in proxy else ("http", "", proxy)
+    login, _, place = rest.rpartition("@")
+    user, _, password = login.partition(":")
+    address = f"{scheme}://{place.strip()}"
+    try:
+        Address(schemes=("http",)).constraint(address)
+    except UsageError as error:
+        raise SettingError("proxy", f'Setting "proxy": {error}') from None
+    return address, unquote(user), unquote(password)
+
+
+def tls_context(settings: Any) -> ssl.SSLContext:
+    name = "ca_file"
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.client_certificate:
+            name = "client_certificate"
+            # With no password at all, OpenSSL would ask for one at the terminal.
+            password = settings.client_key_password or ""
+            context.load_cert_chain(settings.client_certificate, settings.client_key, password)
+    except ssl.SSLError:
+        wanted = "certificate" if name == "ca_file" else "certificate that fits key and password"
+        raise SettingError(name, f'Setting "{name}": The file holds no PEM {wanted}.') from None
+    except OSError as error:
+        raise SettingError(name, f'Setting "{name}": {error.strerror}.') from None
+    context.check_hostname = settings.verify_tls
+    context.verify_mode = ssl.CERT_REQUIRED if settings.verify_tls else ssl.CERT_NONE
+    return context
+
+
+def _read(response: Any, largest: int) -> bytes:
+    pieces, size = [], 0
+    try:
+        while not response.closed and (piece := response.read(min(largest + 1, 1 << 20))):
+            pieces.append(piece)
+            size += len(piece)
+            if size > largest:
+                raise ValueError(f"it is larger than {largest:,} bytes.")
+        if response.length_remaining:
+            raise ValueError("it ends early.")
+    except BaseException:
+        response.close()
+        raise
+    finally:
+        response.release_conn()
+    return b"".join(pieces)
+
+
+def _read_explanation(response: Any) -> bytes:
+    """The body of a reply whose status says it all, if it comes quickly and is short."""
+    exchange.end_within(_WAIT_FOR_EXPLANATION)
+    try:
+        return _read(response, _LARGEST_EXPLANATION)
+    except _BROKEN:
+        return b""
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        wrapped = (each for each in error.args if isinstance(each, BaseException))
+        error = error.__cause__ or next(wrapped, None)
