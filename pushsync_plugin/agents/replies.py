@@ -1,7 +1,8 @@
 """What an HTTP receiver's reply, or the lack of one, means."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
@@ -31,13 +32,20 @@ class RequestFailed(ReceiverError):
     """A request came to nothing, through no fault of a record."""
 
     def __init__(
-        self, message: str, *, retry_after: float | None = None, unanswered: bool = False
+        self,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        unanswered: bool = False,
+        status: int | None = None,
     ) -> None:
         super().__init__(message, retry_after=retry_after)
         self.unanswered = unanswered
+        self.status = status
+        self.remote_id: str | None = None
 
-    def outcome(self, remote_id: str | None = None) -> Unavailable:
-        return Unavailable(str(self), self.retry_after, self.unanswered, remote_id)
+    def outcome(self) -> Unavailable:
+        return Unavailable(str(self), self.retry_after, self.unanswered, self.remote_id)
 
 
 class Reply(NamedTuple):
@@ -64,6 +72,14 @@ class Reply(NamedTuple):
         except orjson.JSONDecodeError:
             raise self.unexpected() from None
 
+    @contextmanager
+    def parsing(self) -> Iterator[Any]:
+        """The same, for a block in which JSON of the wrong shape raises RequestFailed too."""
+        try:
+            yield self.json()
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise self.unexpected() from None
+
     def outcome(self) -> Delivered | Refused | Unavailable:
         """Any 2xx delivers; 400, 413 and 422 blame the records; the rest blames the receiver."""
         if self.ok:
@@ -74,7 +90,10 @@ class Reply(NamedTuple):
         # A gateway that gave up says nothing of what the server behind it goes on to do.
         unanswered = self.status in (502, 504) or self.status >= 520
         return RequestFailed(
-            self.explain(detail), retry_after=self.retry_after(), unanswered=unanswered
+            self.explain(detail),
+            retry_after=self.retry_after(),
+            unanswered=unanswered,
+            status=self.status,
         )
 
     def unexpected(self) -> RequestFailed:
