@@ -16,6 +16,7 @@ _UNSPACED = re.compile(
     "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af])"
 )
+_NOT_IN_PHRASE = re.compile('["\0\ud800-\udfff]')
 _GAP = "\u200b"
 _MARK = "\x02"
 
@@ -46,7 +47,7 @@ def find(db: sqlite3.Connection, query: str, limit: int, offset: int) -> list[Hi
     """The records that hold every word, the best first."""
     if len(query) > LONGEST_QUERY:
         raise UsageError(f"A search may be at most {LONGEST_QUERY:,} characters long.")
-    words = dict.fromkeys(query.replace('"', " ").replace("\0", " ").split())
+    words = dict.fromkeys(_NOT_IN_PHRASE.sub(" ", query).split())
     phrases = [f'"{_spell_out(word)}"' for word in words if any(map(str.isalnum, word))]
     if not phrases:
         return []

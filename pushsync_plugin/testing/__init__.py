@@ -1,0 +1,9 @@
+"""Conformance suites for third parties' agents and hosts. They need pytest."""
+
+import pytest
+
+pytest.register_assert_rewrite(f"{__name__}.agents", f"{__name__}.hosts")
+
+from pushsync_plugin.testing.agents import AgentConformance, Receiver  # noqa: E402
+
+__all__ = ["AgentConformance", "Receiver"]

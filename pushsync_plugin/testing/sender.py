@@ -1,0 +1,132 @@
+"""Drives an agent as a cycle does, with no host and no storage."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pushsync_plugin.agents import AgentContext, DataSyncAgent
+from pushsync_plugin.changes import Change, Delivered, Outcome, Pending, Receipt, Unavailable
+from pushsync_plugin.errors import describe
+from pushsync_plugin.records import Record
+from pushsync_plugin.settings import resolve_settings, update_settings
+from pushsync_plugin.testing.callbacks import CallbackRoute
+
+
+class Sender:
+    """Each send has a new instance of the agent, which can rely only on what a Change tells it."""
+
+    def __init__(
+        self,
+        agent_type: type[DataSyncAgent],
+        typed: Mapping[str, Any],
+        data_dir: Path,
+        *,
+        catch_up: Callable[[], None] = lambda: None,
+        patience: float = 10,
+    ) -> None:
+        stored = update_settings(agent_type.schema, {}, typed)
+        self.settings = resolve_settings(agent_type.schema, stored)
+        agent_type.check_settings(self.settings)
+        self.patience = patience
+        self._agent_type = agent_type
+        self._catch_up = catch_up
+        self._route = CallbackRoute()
+        self.context = AgentContext("conformance", data_dir, callback_url=self._route.url)
+        self._version = 0
+        self._remote_ids: dict[str, str] = {}
+        self._in_doubt: set[str] = set()
+        self._known: set[str] = set()
+
+    def agent(self) -> closing[DataSyncAgent]:
+        return closing(self._agent_type(self.settings, self.context))
+
+    def next_version(self) -> int:
+        self._version = max(self._version + 1, time.time_ns() // 1000)
+        return self._version
+
+    def send(self, *items: Record | str, version: int | None = None) -> dict[str, Outcome]:
+        """Push records, and withdraw keys. Wait for receipts, and return each key's outcome."""
+        with self.agent() as agent:
+            return self.send_through(agent, *items, version=version)
+
+    def send_through(
+        self, agent: DataSyncAgent, *items: Record | str, version: int | None = None
+    ) -> dict[str, Outcome]:
+        version = version or self.next_version()
+        changes = [self._change(agent, item, version) for item in items]
+        outcomes = _push(agent, changes)
+        self._settle(changes, outcomes)
+        self._await_receipts(agent, outcomes)
+        self._settle(changes, outcomes)
+        return outcomes
+
+    def close(self) -> None:
+        self._route.close()
+
+    def _change(self, agent: DataSyncAgent, item: Record | str, version: int) -> Change:
+        key, record = (item, None) if isinstance(item, str) else (item.key, item)
+        payload = agent.render(record) if record else b""
+        past = self._remote_ids.get(key), key in self._in_doubt, key in self._known
+        return Change(key, version, record, payload, *past)
+
+    def _settle(self, changes: Sequence[Change], outcomes: Mapping[str, Outcome]) -> None:
+        for change in changes:
+            key, outcome = change.key, outcomes[change.key]
+            if outcome.remote_id is not None:
+                self._remote_ids[key] = outcome.remote_id
+            if not isinstance(outcome, Delivered):
+                self._in_doubt.add(key)
+                continue
+            self._in_doubt.discard(key)
+            self._known.add(key)
+            if change.is_withdrawal:
+                self._known.discard(key)
+                self._remote_ids.pop(key, None)
+
+    def _await_receipts(self, agent: DataSyncAgent, outcomes: dict[str, Outcome]) -> None:
+        tickets: dict[str, list[str]] = {}
+        for key, outcome in outcomes.items():
+            if isinstance(outcome, Pending):
+                tickets.setdefault(outcome.ticket, []).append(key)
+        deadline = time.monotonic() + self.patience
+        while waiting := {each.ticket for each in outcomes.values() if isinstance(each, Pending)}:
+            if time.monotonic() > deadline:
+                return
+            self._catch_up()
+            for receipt in self._receipts(agent, waiting):
+                if receipt.ticket in tickets:
+                    outcomes.update(_by_key(receipt, tickets[receipt.ticket]))
+            time.sleep(0.005)
+
+    def _receipts(self, agent: DataSyncAgent, tickets: set[str]) -> Iterator[Receipt]:
+        while not self._route.arrived.empty():
+            # The web process that hears a callback shares no memory with the job.
+            with self.agent() as other:
+                yield other.read_receipt(*self._route.arrived.get())
+        yield from agent.poll(tickets)
+
+
+def _push(agent: DataSyncAgent, changes: Sequence[Change]) -> dict[str, Outcome]:
+    try:
+        agent.probe()
+        with ThreadPoolExecutor(1) as other_thread:
+            answer = other_thread.submit(agent.push, changes).result()
+    except Exception as error:
+        answer = Unavailable(describe(error))
+    if not isinstance(answer, Mapping):
+        answer = dict.fromkeys((change.key for change in changes), answer)
+    left_out = Unavailable("The agent gave no outcome.")
+    outcomes = {change.key: answer.get(change.key, left_out) for change in changes}
+    assert all(isinstance(each, Outcome) for each in outcomes.values()), "push must return Outcomes"
+    return outcomes
+
+
+def _by_key(receipt: Receipt, keys: Sequence[str]) -> dict[str, Outcome]:
+    said = receipt.outcomes
+    if isinstance(said, Mapping):
+        return {key: said[key] for key in keys if key in said}
+    assert len(said) == len(keys), "A receipt in the order of the batch must cover all of it."
+    return dict(zip(keys, said, strict=True))
