@@ -1,0 +1,149 @@
+"""What the sample site keeps in its database."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any, NamedTuple
+from urllib.parse import quote
+from zlib import crc32
+
+from BTrees.Length import Length
+from BTrees.OOBTree import OOBTree, OOTreeSet
+from persistent import Persistent
+
+ROOT_KEY = "conference-site"
+CATEGORY = "category"
+TYPES = (CATEGORY, "event", "contribution", "subcontribution", "attachment")
+TOP = ""
+"""The parent of top categories. No key is empty."""
+
+STAFF = "group:staff"
+ACCOUNTS = ("admin", "editor", "staff")
+SEARCH_AGENTS = {"public": "anonymous", "staff": STAFF}
+"""The agent behind each search page, and whom it reads as."""
+VIEW_PATH = "/view/"
+
+
+class Upload(NamedTuple):
+    name: str
+    mime_type: str
+    size: int
+    digest: str
+    blob: Any
+
+
+class Node(Persistent):
+    """A category, or anything in one. Only what differs from these defaults is stored."""
+
+    type = ""
+    parent = TOP
+    title = ""
+    description = ""
+    text = ""
+    start = ""
+    end = ""
+    location = ""
+    language = ""
+    speakers: tuple[tuple[str, str, str], ...] = ()
+    keywords: tuple[str, ...] = ()
+    read: tuple[str, ...] | None = None
+    expires: float | None = None
+    modified = 0.0
+    file: Upload | None = None
+
+
+class Group(Persistent):
+    def __init__(self) -> None:
+        self.members = OOTreeSet()
+
+
+class Site(Persistent):
+    base_url = "http://127.0.0.1:8000"
+    furnished = False
+    """Whether the first start got as far as enabling the plugin and adding its agents."""
+
+    def __init__(self) -> None:
+        self.nodes = OOBTree()
+        self.size = Length()
+        # Pairs of parent and child, so that walking a tree wakes none of its nodes.
+        self.edges = OOTreeSet()
+        self.principals = OOTreeSet()
+        self.groups = OOBTree()
+        # Pairs of user and group.
+        self.memberships = OOTreeSet()
+        # The digest of each loaded programme, and the origin and key that it had.
+        self.programmes = OOBTree()
+        self.guard = ParentGuard()
+
+    def children(self, parent: str, after: str | None = None) -> Iterator[str]:
+        return _paired_with(self.edges, parent, after)
+
+    def has_children(self, parent: str) -> bool:
+        return next(self.children(parent), None) is not None
+
+    def groups_of(self, user: str) -> Iterator[str]:
+        return _paired_with(self.memberships, user, None)
+
+    def member_ids(self, group: str) -> list[str]:
+        members = self.groups[group].members if group in self.groups else ()
+        return [user.removeprefix("user:") for user in members]
+
+    def url(self, key: str) -> str:
+        return self.base_url + VIEW_PATH + quote(key, safe="")
+
+
+class ParentGuard(Persistent):
+    """Makes adding a child conflict with an edit that counts on knowing all of the children.
+
+    Otherwise deleting a category while someone adds a talk to it would leave an orphan. The
+    counters merge, so editors who do the same kind of thing never conflict here.
+    """
+
+    STRIPES = 256
+
+    def __init__(self) -> None:
+        self._arrivals = tuple(Length() for _ in range(self.STRIPES))
+        self._removals = tuple(Length() for _ in range(self.STRIPES))
+
+    def add_child(self, parent: str) -> None:
+        stripe = self._stripe(parent)
+        depend_on(self._removals[stripe])
+        self._arrivals[stripe].change(1)
+
+    def expect_no_new_child(self, parent: str) -> None:
+        depend_on(self._arrivals[self._stripe(parent)])
+
+    def remove(self, parent: str) -> None:
+        self.expect_no_new_child(parent)
+        self._removals[self._stripe(parent)].change(1)
+
+    def _stripe(self, key: str) -> int:
+        return crc32(key.encode()) % self.STRIPES
+
+
+def depend_on(stored: Any) -> None:
+    """Fail this transaction if another one changes the object first."""
+    if stored._p_jar is not None:
+        stored._p_activate()
+        stored._p_jar.readCurrent(stored)
+
+
+def install(db: Any) -> None:
+    """Put an empty site, with the demonstration accounts, in a database that has none."""
+    with db.transaction() as connection:
+        if ROOT_KEY in connection.root():
+            return
+        site = connection.root()[ROOT_KEY] = Site()
+        users = [f"user:{account}" for account in ACCOUNTS]
+        site.principals.update([STAFF, *users])
+        site.groups[STAFF] = Group()
+        site.groups[STAFF].members.update(users)
+        site.memberships.update([(user, STAFF) for user in users])
+
+
+def site_in(connection: Any) -> Site:
+    return connection.root()[ROOT_KEY]
+
+
+def _paired_with(pairs: Any, first: str, after: str | None) -> Iterator[str]:
+    onward = pairs.keys(min=(first, after or ""), excludemin=True)
+    return (pair[1] for pair in takewhile(lambda pair: pair[0] == first, onward))

@@ -1,0 +1,107 @@
+"""The pages that browse and search the site."""
+
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from flask import Blueprint, render_template, request
+from flask.typing import ResponseReturnValue
+
+from pushsync_plugin.demo import access, current, uploads
+from pushsync_plugin.demo.model import SEARCH_AGENTS, STAFF, TOP, Node
+from pushsync_plugin.errors import PushSyncError, describe
+from pushsync_plugin.records import EVERYTHING
+
+CHILDREN_PER_PAGE = 200
+HITS_PER_PAGE = 20
+
+blueprint = Blueprint("pages", __name__)
+
+
+@blueprint.get("/")
+def home() -> ResponseReturnValue:
+    return render_template("site/home.html", **_children(TOP))
+
+
+@blueprint.get("/view/<key:key>")
+def view(key: str) -> ResponseReturnValue:
+    return render_template("site/view.html", **about(key), **_children(key))
+
+
+@blueprint.get("/file/<key:key>")
+def file(key: str) -> ResponseReturnValue:
+    return uploads.download(current.readable_node(key))
+
+
+@blueprint.get("/search", defaults={"agent": "public"})
+@blueprint.get("/search/staff", defaults={"agent": "staff"})
+def search(agent: str) -> ResponseReturnValue:
+    if agent == "staff":
+        principal = access.principal()
+        access.require(
+            principal == EVERYTHING or STAFF in current.site().groups_of(principal), "staff"
+        )
+    query = request.args.get("q", "").strip()
+    page = min(max(request.args.get("page", 1, type=int), 1), 10_000)
+    hits, trouble = [], None
+    try:
+        hits = _find(agent, query, (page - 1) * HITS_PER_PAGE)
+    except PushSyncError as error:
+        trouble = describe(error)
+    return render_template(
+        "site/search.html",
+        agent=agent,
+        query=query,
+        page=page,
+        hits=hits[:HITS_PER_PAGE],
+        more=len(hits) > HITS_PER_PAGE,
+        trouble=trouble,
+    )
+
+
+@blueprint.app_template_filter()
+def when(moment: str | float, pattern: str = "%a %d %b %Y, %H:%M %Z") -> str:
+    if isinstance(moment, str):
+        return datetime.fromisoformat(moment).strftime(pattern)
+    return datetime.fromtimestamp(moment, UTC).strftime(pattern)
+
+
+def about(key: str) -> dict[str, Any]:
+    """What the top of every page of an object shows."""
+    node, rights = current.readable_node(key), current.rights()
+    path = rights.beneath(node.parent).path
+    return {"key": key, "node": node, "facts": rights.facts(node), "path": path}
+
+
+def _find(name: str, query: str, offset: int) -> list[Any]:
+    """The page shows the index as it is, so that one can watch pushsync keep it right."""
+    manager = current.host().manager
+    if not manager.enabled:
+        raise PushSyncError("Search is off, because pushsync is not enabled.")
+    if name not in manager.agent_names():
+        raise PushSyncError(
+            f'Search needs an agent: run "pushsync agent add {name} sqlite '
+            f'--as {SEARCH_AGENTS[name]}".'
+        )
+    with manager.open_agent(name) as agent:
+        if not hasattr(agent, "search") or agent.context.principal != SEARCH_AGENTS[name]:
+            raise PushSyncError(
+                f'Search needs "{name}" to be a sqlite agent that reads as {SEARCH_AGENTS[name]}.'
+            )
+        return agent.search(query, HITS_PER_PAGE + 1, offset) if query else []
+
+
+def _children(parent: str) -> dict[str, Any]:
+    """One page of readable children: pages follow the keys, and each is in order of time."""
+    site, rights = current.site(), current.rights()
+    keys = site.children(parent, request.args.get("after"))
+    everyone = ((key, node := site.nodes[key], rights.facts(node)) for key in keys)
+    shown = list(islice((each for each in everyone if each[2].readable), CHILDREN_PER_PAGE + 1))
+    after = shown[-2][0] if len(shown) > CHILDREN_PER_PAGE else None
+    children = sorted(shown[:CHILDREN_PER_PAGE], key=lambda each: _order(each[1]))
+    return {"children": children, "after": after}
+
+
+def _order(node: Node) -> tuple[float, str]:
+    start = datetime.fromisoformat(node.start).timestamp() if node.start else float("inf")
+    return start, node.title.casefold()

@@ -1,0 +1,134 @@
+"""Loads real conferences' programmes: a category that holds an event with its talks."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from pushsync_plugin.demo.editor import Editor
+from pushsync_plugin.demo.programmes.from_json import read_json
+from pushsync_plugin.demo.programmes.from_xml import read_xml
+from pushsync_plugin.demo.programmes.plain_text import plain_text
+from pushsync_plugin.demo.programmes.schedule import Malformed, Schedule, Talk
+from pushsync_plugin.demo.programmes.times import Timetable
+from pushsync_plugin.errors import UsageError
+
+MAX_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Programme:
+    schedule: Schedule
+    title: str
+    origin: str
+    """The same for a later edition of the file, and for no other file."""
+    digest: str
+
+
+def read_programme(path: Path) -> Programme:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        schedule = _parse(data)
+    except (OSError, Malformed) as error:
+        cause = " ".join(str(getattr(error, "strerror", error)).split())
+        raise UsageError(f"Cannot load {path}: {cause}.") from None
+    title = schedule.title or schedule.acronym or path.stem
+    origin = f"{path.resolve()} {title}"
+    return Programme(schedule, title, origin, hashlib.sha256(data).hexdigest())
+
+
+def add_programme(editor: Editor, programme: Programme) -> None:
+    """A file is loaded once. A later edition of it leaves moves and protection as they are."""
+    site = editor.site
+    if programme.digest in site.programmes and site.programmes[programme.digest][1] in site.nodes:
+        return
+    editions = {
+        digest: key
+        for digest, (origin, key) in site.programmes.items()
+        if origin == programme.origin
+    }
+    key = next(iter(editions.values()), None) or _free_key(editor, programme)
+    for digest in editions:
+        del site.programmes[digest]
+    site.programmes[programme.digest] = (programme.origin, key)
+    entries = list(_entries(programme, key))
+    for entry in entries:
+        if (node := site.nodes.get(entry["key"])) is not None:
+            entry.update(parent=node.parent, read=node.read, expires=node.expires)
+    editor.put_all(entries)
+
+
+def _parse(data: bytes) -> Schedule:
+    if len(data) > MAX_BYTES:
+        raise Malformed(f"it is larger than {MAX_BYTES // 2**20} MiB")
+    text = str(from_bytes(data).best() or "").lstrip()
+    if text.startswith("<"):
+        return read_xml(text)
+    if text.startswith(("{", "[")):
+        return read_json(text)
+    raise Malformed("it is neither XML nor JSON" if data.strip() else "it is empty")
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall(r"[A-Za-z0-9]+", text))[:60]
+
+
+def _free_key(editor: Editor, programme: Programme) -> str:
+    site = editor.site
+    stem = _slug(programme.schedule.acronym or programme.title).lower() or "programme"
+    loaded = {key for _, key in site.programmes.values()}
+    candidates = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return next(key for key in candidates if key not in site.nodes and key not in loaded)
+
+
+def _entries(programme: Programme, category: str) -> Iterator[dict[str, Any]]:
+    # No slug holds a dot, so the keys of two programmes or two talks never meet.
+    schedule, event = programme.schedule, f"{category}.event"
+    timetable = Timetable(schedule)
+    spans = [timetable.of_talk(talk) for talk in schedule.talks]
+    start, end = timetable.of_conference(spans)
+    yield {"key": category, "type": "category", "parent": None, "title": programme.title}
+    yield {
+        "key": event,
+        "type": "event",
+        "parent": category,
+        "title": programme.title,
+        "description": plain_text(schedule.subtitle),
+        "start": start,
+        "end": end,
+        "location": ", ".join(filter(None, (schedule.venue, schedule.city))),
+    }
+    uses: Counter[str] = Counter()
+    for talk, (start, end) in zip(schedule.talks, spans, strict=True):
+        name = _slug(talk.id) or _slug(talk.title).lower() or "untitled"
+        uses[name] += 1
+        key = f"{category}.talk.{name}" + (f".{uses[name]}" if uses[name] > 1 else "")
+        yield {"key": key, "parent": event, "start": start, "end": end, **_contribution(talk)}
+        for number, (title, address) in enumerate(filter(any, talk.attachments), 1):
+            yield {
+                "key": f"{key}.attachment.{number}",
+                "type": "attachment",
+                "parent": key,
+                "title": title or address.rpartition("/")[2],
+                "description": address,
+            }
+
+
+def _contribution(talk: Talk) -> dict[str, Any]:
+    parts = dict.fromkeys(map(plain_text, (talk.subtitle, talk.abstract, talk.description)))
+    return {
+        "type": "contribution",
+        "title": talk.title or "Untitled",
+        "description": "\n\n".join(filter(None, parts)),
+        "location": talk.room,
+        "speakers": list(filter(None, talk.speakers)),
+        "keywords": list(filter(None, talk.keywords)),
+        **({"language": talk.language} if talk.language else {}),
+    }

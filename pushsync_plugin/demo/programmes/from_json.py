@@ -1,0 +1,97 @@
+"""Reads the schedule JSON of frab and pretalx, and the list of talks from pretalx's API."""
+
+import json
+import reprlib
+from collections.abc import Iterator
+from typing import Any
+
+from pushsync_plugin.demo.programmes.schedule import (
+    SCHEDULE_FIELDS,
+    TALK_FIELDS,
+    Malformed,
+    Schedule,
+    Talk,
+)
+
+
+def read_json(text: str) -> Schedule:
+    try:
+        document = json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise Malformed(f"the JSON is malformed: {error}") from None
+    top = _object(document) if not isinstance(document, list) else {"results": document}
+    if (results := top.get("results")) and all("code" in each for each in _objects(results)):
+        return Schedule([_submission(each) for each in _objects(results)])
+    schedule = _object(top.get("schedule") or top)
+    conference = _object(schedule.get("conference"))
+    days = conference.get("days") if "days" in conference else schedule.get("days")
+    if not isinstance(days, list):
+        raise Malformed('it has no list of "days" under "schedule" and "conference"')
+    talks = [talk for day in _objects(days) for talk in _talks(day)]
+    return Schedule(talks, **{name: _text(conference.get(name)) for name in SCHEDULE_FIELDS})
+
+
+def _talks(day: dict[str, Any]) -> Iterator[Talk]:
+    for room, events in _object(day.get("rooms")).items():
+        for event in _objects(events):
+            talk = _talk(event, event.get("persons"), event.get("attachments"))
+            talk.day, talk.day_start = _text(day.get("date")), _text(day.get("day_start"))
+            talk.room = talk.room or _text(room)
+            yield talk
+
+
+def _submission(submission: dict[str, Any]) -> Talk:
+    slot = submission.get("slot") or (_objects(submission.get("slots")) or [{}])[0]
+    slot = _object(slot)
+    placed = {"date": slot.get("start"), "end": slot.get("end"), "room": slot.get("room")}
+    event = submission | placed | {"language": submission.get("content_locale")}
+    return _talk(event, submission.get("speakers"), submission.get("resources"))
+
+
+def _talk(event: dict[str, Any], people: Any, attachments: Any) -> Talk:
+    return Talk(
+        id=_first(event, "id", "code", "guid"),
+        room=_text(event.get("room")),
+        keywords=[_text(event.get("track"))],
+        speakers=[
+            _first(person, "public_name", "full_public_name", "name", "full_name")
+            if isinstance(person, dict)
+            else _text(person)
+            for person in _list(people)
+        ],
+        attachments=[
+            (_first(each, "title", "description", "filename"), _first(each, "url", "resource"))
+            for each in _list(attachments)
+            if isinstance(each, dict)
+        ],
+        **{name: _text(event.get(name)) for name in TALK_FIELDS},
+    )
+
+
+def _first(source: dict[str, Any], *names: str) -> str:
+    return next(filter(None, (_text(source.get(name)) for name in names)), "")
+
+
+def _text(value: Any) -> str:
+    while isinstance(value, dict):  # Something with a name, or text in several languages.
+        value = value.get("name") or value.get("en") or next(iter(value.values()), None)
+    if value is None or isinstance(value, list | bool):
+        return ""
+    # JSON can spell half a character, where an editor has cut an emoji in two.
+    return str(value).strip().encode(errors="replace").decode()
+
+
+def _object(value: Any) -> dict[str, Any]:
+    if value and not isinstance(value, dict):
+        raise Malformed(f"it has {reprlib.repr(value)} where an object belongs")
+    return value or {}
+
+
+def _list(value: Any) -> list[Any]:
+    if value and not isinstance(value, list):
+        raise Malformed(f"it has {reprlib.repr(value)} where a list belongs")
+    return value or []
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [_object(each) for each in _list(value) if each]

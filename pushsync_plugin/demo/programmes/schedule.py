@@ -1,0 +1,59 @@
+"""A conference's schedule as its file words it, whatever the file's format."""
+
+from dataclasses import dataclass, field, fields
+
+
+class Malformed(Exception):
+    """The file is no programme. The message says why."""
+
+
+@dataclass
+class Talk:
+    id: str = ""
+    title: str = ""
+    subtitle: str = ""
+    abstract: str = ""
+    description: str = ""
+    date: str = ""
+    """The full time of its start, where the format has one."""
+    day: str = ""
+    day_start: str = ""
+    start: str = ""
+    end: str = ""
+    duration: str = ""
+    room: str = ""
+    language: str = ""
+    keywords: list[str] = field(default_factory=list)
+    speakers: list[str] = field(default_factory=list)
+    attachments: list[tuple[str, str]] = field(default_factory=list)
+    """Pairs of title and address."""
+
+
+@dataclass
+class Schedule:
+    talks: list[Talk]
+    title: str = ""
+    acronym: str = ""
+    subtitle: str = ""
+    start: str = ""
+    end: str = ""
+    venue: str = ""
+    city: str = ""
+    time_zone_name: str = ""
+    day_change: str = ""
+    """The time of day before which a talk belongs to the night after its day."""
+
+
+# The fields that have the same name in XML and JSON.
+TALK_FIELDS = (
+    "title",
+    "subtitle",
+    "abstract",
+    "description",
+    "date",
+    "start",
+    "end",
+    "duration",
+    "language",
+)
+SCHEDULE_FIELDS = tuple(each.name for each in fields(Schedule) if each.name != "talks")

@@ -1,0 +1,109 @@
+"""The sample site as pushsync's jobs see it."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice, starmap
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from ZODB.POSException import POSKeyError
+
+from pushsync_plugin.demo.model import VIEW_PATH, Node, Upload, site_in
+from pushsync_plugin.demo.rights import Rights
+from pushsync_plugin.errors import describe
+from pushsync_plugin.host import Snapshot
+from pushsync_plugin.records import Facts, Failure, File, Page, Person, Record
+from pushsync_plugin.trees import walk_tree
+
+Answer = TypeVar("Answer")
+
+
+class SiteSnapshot(Snapshot):
+    def __init__(self, connection: Any, now: float) -> None:
+        self._connection = connection
+        self._site = site_in(connection)
+        self._now = now
+        self._rights: dict[str, Rights] = {}
+
+    def standing(self, principal: str) -> str | None:
+        if ":" in principal and principal not in self._site.principals:
+            return None
+        return "\n".join(self._site.groups_of(principal))
+
+    def inspect(self, keys: Sequence[str], principal: str) -> dict[str, Facts | Failure]:
+        self._connection.cacheGC()
+        rights = self._rights_of(principal)
+        return self._for_each(keys, lambda key, node: rights.facts(node))
+
+    def load(self, keys: Sequence[str], principal: str) -> dict[str, Record | Failure]:
+        return self._for_each(keys, partial(self._record, self._rights_of(principal)))
+
+    def walk(self, root: str | None, cursor: Any, limit: int) -> Page:
+        nodes = self._site.nodes
+        if root is None:
+            keys = list(islice(nodes.keys(min=cursor or "", excludemin=True), limit))
+            return Page(keys, keys[-1] if len(keys) == limit else None)
+        if root not in nodes:
+            return Page([], None)
+        return walk_tree(self._site.children, root, cursor, limit)
+
+    def count(self, root: str | None) -> int | None:
+        return self._site.size() if root is None else None
+
+    def principals(self, query: str, limit: int) -> list[tuple[str, str]]:
+        wanted = query.casefold()
+        matches = (each for each in self._site.principals if wanted in each.casefold())
+        return [(each, each.partition(":")[2]) for each in islice(matches, limit)]
+
+    def key_for_url(self, url: str) -> str | None:
+        path = urlsplit(url).path
+        key = unquote(path.removeprefix(VIEW_PATH))
+        return key if path.startswith(VIEW_PATH) and key in self._site.nodes else None
+
+    def _rights_of(self, principal: str) -> Rights:
+        if principal not in self._rights:
+            self._rights[principal] = Rights(self._site, principal, self._now)
+        return self._rights[principal]
+
+    def _for_each(
+        self, keys: Sequence[str], answer: Callable[[str, Node], Answer]
+    ) -> dict[str, Answer | Failure]:
+        find = self._site.nodes.get
+        nodes = {key: node for key in keys if (node := find(key)) is not None}
+        ghosts = [node._p_oid for node in nodes.values() if node._p_changed is None]
+        if len(ghosts) > 1:
+            self._connection.prefetch(ghosts)
+        answers: dict[str, Answer | Failure] = {}
+        for key, node in nodes.items():
+            try:
+                answers[key] = answer(key, node)
+            except POSKeyError as error:
+                answers[key] = Failure(describe(error))
+        return answers
+
+    def _record(self, rights: Rights, key: str, node: Node) -> Record:
+        return Record(
+            key=key,
+            type=node.type,
+            title=node.title,
+            description=node.description,
+            text=node.text,
+            url=self._site.url(key),
+            path=rights.beneath(node.parent).path,
+            start=datetime.fromisoformat(node.start) if node.start else None,
+            end=datetime.fromisoformat(node.end) if node.end else None,
+            modified=datetime.fromtimestamp(node.modified, UTC),
+            location=node.location,
+            people=tuple(starmap(Person, node.speakers)),
+            keywords=node.keywords,
+            language=node.language,
+            file=_file(node.file) if node.file else None,
+            readers=rights.facts(node).readers,
+        )
+
+
+def _file(upload: Upload) -> File:
+    # A committed blob is a file that never changes, so it outlives the connection.
+    path = upload.blob.committed()
+    return File(upload.name, upload.mime_type, upload.size, upload.digest, lambda: open(path, "rb"))
