@@ -1,7 +1,7 @@
 """Tests that apply only to some agents or hosts are left out of the others' runs, not skipped."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 Test = TypeVar("Test", bound=Callable[..., None])
 
@@ -17,13 +17,13 @@ def only_if(applies: Callable[[Any], object]) -> Callable[[Test], Test]:
 
 
 class Suite:
+    _written: ClassVar[dict[str, Any]] = {}
+
     def __init_subclass__(cls) -> None:
-        defined = {
-            name: member
-            for base in reversed(cls.__mro__)
-            for name, member in vars(base).items()
-            if name.startswith("test_") and member is not None
-        }
-        for name, test in defined.items():
+        cls._written = {name: test for name, test in vars(cls).items() if name.startswith("test_")}
+        tests: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            tests |= vars(base).get("_written", {})
+        for name, test in tests.items():
             if hasattr(test, "applies"):
                 setattr(cls, name, test if test.applies(cls) else None)
