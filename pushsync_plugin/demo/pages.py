@@ -78,16 +78,12 @@ def _find(name: str, query: str, offset: int) -> list[Any]:
     manager = current.host().manager
     if not manager.enabled:
         raise PushSyncError("Search is off, because pushsync is not enabled.")
-    if name not in manager.agent_names():
-        raise PushSyncError(
-            f'Search needs an agent: run "pushsync agent add {name} sqlite '
-            f'--as {SEARCH_AGENTS[name]}".'
-        )
+    principal = SEARCH_AGENTS[name]
+    found = manager.describe(name) if name in manager.agent_names() else None
+    if found is None or (found.type, found.principal) != ("sqlite", principal):
+        raise PushSyncError(f'Search needs a sqlite agent "{name}" that reads as {principal}.')
+    agent: Any
     with manager.open_agent(name) as agent:
-        if not hasattr(agent, "search") or agent.context.principal != SEARCH_AGENTS[name]:
-            raise PushSyncError(
-                f'Search needs "{name}" to be a sqlite agent that reads as {SEARCH_AGENTS[name]}.'
-            )
         return agent.search(query, HITS_PER_PAGE + 1, offset) if query else []
 
 

@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from charset_normalizer import from_bytes
+from charset_normalizer.utils import any_specified_encoding
 
 from pushsync_plugin.demo.editor import Editor
 from pushsync_plugin.demo.programmes.from_json import read_json
@@ -68,7 +70,10 @@ def add_programme(editor: Editor, programme: Programme) -> None:
 def _parse(data: bytes) -> Schedule:
     if len(data) > MAX_BYTES:
         raise Malformed(f"it is larger than {MAX_BYTES // 2**20} MiB")
-    text = str(from_bytes(data).best() or "").lstrip()
+    # Left to guess freely, the library takes Western text for Baltic or Central European.
+    declared = any_specified_encoding(data) or "utf_8"
+    encodings = ["utf_8", "utf_16", "utf_32", "cp1252" if declared == "utf_8" else declared]
+    text = str(from_bytes(data, threshold=inf, cp_isolation=encodings).best() or "").lstrip()
     if text.startswith("<"):
         return read_xml(text)
     if text.startswith(("{", "[")):

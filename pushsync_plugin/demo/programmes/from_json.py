@@ -28,6 +28,9 @@ def read_json(text: str) -> Schedule:
     if not isinstance(days, list):
         raise Malformed('it has no list of "days" under "schedule" and "conference"')
     talks = [talk for day in _objects(days) for talk in _talks(day)]
+    # Version 2 of the schema lists its talks apart from the days.
+    for event in _objects(schedule.get("events")):
+        talks.append(_talk(event, event.get("participants"), event.get("attachments")))
     return Schedule(talks, **{name: _text(conference.get(name)) for name in SCHEDULE_FIELDS})
 
 

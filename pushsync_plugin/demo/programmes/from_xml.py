@@ -26,6 +26,8 @@ def read_xml(text: str) -> Schedule:
     if etree.QName(root).localname != "schedule":
         raise Malformed(f"it holds <{etree.QName(root).localname}>, and not <schedule>")
     talks = [_talk(event) for event in root.iter("{*}event")]
+    if not talks and root.find("{*}conference") is None:
+        raise Malformed("it has neither a <conference> nor any <event>")
     conference = {name: _text(root, f"conference/{{*}}{name}") for name in SCHEDULE_FIELDS}
     return Schedule(talks, **conference)
 
