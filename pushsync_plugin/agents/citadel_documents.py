@@ -11,7 +11,6 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from pushsync_plugin.errors import RecordError
 from pushsync_plugin.records import Person, Record
 
 OWNER = "IndicoAdmin"
@@ -19,7 +18,7 @@ OWNER = "IndicoAdmin"
 
 class _Kind(NamedTuple):
     type: str
-    index: str
+    schema: str
     numbers: tuple[str, ...]
 
 
@@ -34,6 +33,7 @@ _KINDS = {
 _NAMES = {kind.type: name for name, kind in _KINDS.items()}
 _INDICO_KEY = re.compile(rf"({'|'.join(_KINDS)}):(0|[1-9][0-9]{{0,17}})")
 _CATEGORY_KEY = re.compile(r"category:([0-9]{1,18})")
+_PRINCIPALS = {"user": "User", "event_role": "EventRole", "category_role": "CategoryRole"}
 _KEY_MARK = "pushsync:"
 _BLANK = Record("", "")
 
@@ -43,13 +43,14 @@ def as_document(record: Record, root: str, omit: Collection[str]) -> dict[str, A
     if omit:
         record = replace(record, **{field: getattr(_BLANK, field) for field in omit})
     kind, extra = _KINDS[name], record.extra
-    data: dict[str, Any] = {"title": record.title, "site": "/".join(record.url.split("/")[:3])}
+    site = extra.get("site") or "/".join(record.url.split("/")[:3])
+    data: dict[str, Any] = {"title": record.title, "site": site}
     access = {"owner": [OWNER], "update": [OWNER], "delete": [OWNER]}
     if not public:
         # An empty list would mean public.
         access["read"] = [OWNER, *map(_identifier, record.readers)]
-    document = {
-        "$schema": f"{root}/schemas/indico/{kind.index}_v1.0.0.json",
+    document: dict[str, Any] = {
+        "$schema": f"{root}/schemas/indico/{kind.schema}_v1.0.0.json",
         "_access": access,
         "_data": data,
         "type": kind.type,
@@ -57,8 +58,6 @@ def as_document(record: Record, root: str, omit: Collection[str]) -> dict[str, A
         "category_path": _categories(record),
     }
     if indico := _INDICO_KEY.fullmatch(record.key):
-        if name == "attachment" and "category_id" in extra and "event_id" not in extra:
-            raise RecordError("Indico's search cannot show an attachment of a category.")
         document |= {each: extra[each] for each in kind.numbers if extra.get(each) is not None}
         document[f"{name}_id"] = int(indico[2])
     else:
@@ -74,6 +73,12 @@ def as_document(record: Record, root: str, omit: Collection[str]) -> dict[str, A
     if type_format := _type_format(name, record):
         document["type_format"] = type_format
     return document
+
+
+def can_be_shown(record: Record) -> bool:
+    """Indico's search box fails on a hit that belongs to no event, as a category's files do."""
+    extra = record.extra
+    return "event_id" in extra or "category_id" not in extra or kind_of(record) != "attachment"
 
 
 def kind_of(record: Record) -> str:
@@ -126,7 +131,7 @@ def _identifier(reader: str) -> str:
     kind, _, name = reader.partition(":")
     if kind == "group":
         return f"Group:{name}" if ":" in name else f"Group::{name}"
-    return f"User:{name}" if kind == "user" else reader
+    return f"{_PRINCIPALS[kind]}:{name}" if kind in _PRINCIPALS else reader
 
 
 def _categories(record: Record) -> list[dict[str, Any]]:

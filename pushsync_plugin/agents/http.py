@@ -30,6 +30,7 @@ __all__ = [
     "ILoginSettings",
     "Reply",
     "RequestFailed",
+    "by_key",
 ]
 
 # What an agent wraps round each payload, the key aside.
@@ -206,13 +207,18 @@ class HttpBatchAgent(HttpAgent):
                 continue
             if len(part) == len(changes):
                 return answer
-            if not isinstance(answer, Mapping):
-                answer = dict.fromkeys((change.key for change in part), answer)
+            answer = by_key(answer, part)
             outcomes.update(answer)
             if outage := next((o for o in answer.values() if isinstance(o, Unavailable)), None):
                 unsent = Unavailable(outage.reason, outage.retry_after)
                 return outcomes | {change.key: unsent for rest in waiting for change in rest}
         return outcomes
+
+
+def by_key(outcomes: Outcomes, changes: Sequence[Change]) -> dict[str, Outcome]:
+    if isinstance(outcomes, Mapping):
+        return dict(outcomes)
+    return dict.fromkeys((change.key for change in changes), outcomes)
 
 
 def _within(largest: int, changes: Sequence[Change]) -> Iterator[Sequence[Change]]:

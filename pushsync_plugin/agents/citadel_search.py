@@ -1,0 +1,141 @@
+"""Finds a key's documents in Citadel, which picks their ids itself.
+
+The id that the ledger remembers may be missing, after a lost reply, or another record's, after
+the server was reset. So before a record is changed, its copies are looked up by key.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from pushsync_plugin.agents.citadel_documents import OWNER, key_in, kind_in, query_for
+from pushsync_plugin.agents.http import HttpAgent, Reply, RequestFailed
+from pushsync_plugin.changes import Change
+
+JSON = {"Content-Type": "application/json", "Accept": "application/json"}
+GONE = (404, 410)
+SOME_FILE = "?"
+
+_KEYS_IN_A_SEARCH = 100
+_MOST_HITS = 10_000
+_PAGE = 500
+_LARGEST_PAGE = 250_000_000
+_MOST_DIGITS = 18
+
+
+class Copy(NamedTuple):
+    """One document of a key. The ledger keeps its number and file as `NUMBER:DIGEST`."""
+
+    number: str
+    kind: str | None
+    file: str = ""
+
+    @classmethod
+    def of(cls, document: Mapping[str, Any]) -> "Copy":
+        file = SOME_FILE if "file" in document else ""
+        return cls(str(int(document["control_number"])), kind_in(document), file)
+
+    @property
+    def remote_id(self) -> str:
+        return f"{self.number}:{self.file}" if self.file else self.number
+
+
+class Search:
+    def __init__(self, agent: HttpAgent) -> None:
+        self._agent = agent
+        # Whatever an earlier job sent, it sent before now.
+        self.may_lag_from_now()
+
+    def may_lag_from_now(self) -> None:
+        self._caught_up_at = time.monotonic() + self._agent.settings.search_lag
+
+    def count(self) -> int:
+        total, _ = self._find("", 1)
+        self._check_token()
+        return total
+
+    def copies_for(self, changes: Sequence[Change]) -> dict[str, list[Copy]]:
+        if any(change.in_doubt and not change.remote_id for change in changes):
+            self._let_it_catch_up()
+        keys = [c.key for c in changes if c.remote_id or c.in_doubt or c.known or c.is_withdrawal]
+        copies = defaultdict(list)
+        for start in range(0, len(keys), _KEYS_IN_A_SEARCH):
+            query = query_for(keys[start : start + _KEYS_IN_A_SEARCH])
+            for document in self._find(query, _MOST_HITS, ["_data.*", "category_path"])[1]:
+                copies[key_in(document) or ""].append(Copy.of(document))
+        if any(c.is_withdrawal and not c.remote_id and c.key not in copies for c in changes):
+            self._check_token()
+        return copies
+
+    def with_remembered(self, change: Change, found: list[Copy]) -> list[Copy]:
+        """The copies of a key, led by the one that the ledger names if that is really one."""
+        number, _, file = (change.remote_id or "").partition(":")
+        if not number.isdecimal():
+            return found
+        own = next((copy for copy in found if copy.number == number), None)
+        if own is None:
+            reply = self._agent.request("GET", f"api/record/{number}", headers=JSON)
+            if reply.status in GONE or key_in(document := document_in(reply)) != change.key:
+                return found
+            own = Copy.of(document)
+        if change.in_doubt and change.known and (file or own.file):
+            file = SOME_FILE
+        return [own._replace(file=file or own.file), *(c for c in found if c.number != number)]
+
+    def everything(self) -> Iterator[dict[str, Any]]:
+        self._check_token()
+        self.may_lag_from_now()
+        self._let_it_catch_up()
+        yield from self._numbered("type:attachment", leave_out=["_data.content"])
+        yield from self._numbered("NOT type:attachment", leave_out=[])
+
+    def _check_token(self) -> None:
+        """A search with a bad token succeeds, and just leaves out all that is restricted."""
+        # An empty record is first checked for its token, and then always refused.
+        reply = self._agent.request("POST", "api/records/", b"{}", JSON)
+        if reply.status != 400:
+            raise reply.unexpected() if reply.ok else reply.failure()
+
+    def _let_it_catch_up(self) -> None:
+        while time.monotonic() < self._caught_up_at and self._agent.context.may_send():
+            time.sleep(0.02)
+
+    def _numbered(
+        self, scope: str, leave_out: list[str], prefix: str = "", low: str = "0", high: str = "a"
+    ) -> Iterator[dict[str, Any]]:
+        """Search has no stable order and a last hit, so ranges are cut until each is one page."""
+        query = f'control_number:["{low}" TO "{high}"}} AND {scope}'
+        total, page = self._find(query, _PAGE, leave_out)
+        if total <= len(page):
+            yield from page
+            return
+        if len(prefix) > _MOST_DIGITS:
+            raise RequestFailed("Citadel's search does not narrow down by control number.")
+        bounds = [low, *(f"{prefix}{digit}" for digit in range(1, 10)), high]
+        for digit, (start, end) in enumerate(pairwise(bounds)):
+            yield from self._numbered(scope, leave_out, f"{prefix}{digit}", start, end)
+
+    def _find(
+        self, query: str, size: int, leave_out: Sequence[str] = ()
+    ) -> tuple[int, list[dict[str, Any]]]:
+        terms = {"q": query, "size": size, "access": OWNER, "exclude": leave_out}
+        path = f"api/records/?{urlencode(terms, doseq=True)}"
+        reply = self._agent.request("GET", path, headers=JSON, largest_reply=_LARGEST_PAGE)
+        with reply.parsing() as answer:
+            hits = answer["hits"]
+            return int(hits["total"]), [_checked(hit["metadata"]) for hit in hits["hits"]]
+
+
+def document_in(reply: Reply) -> dict[str, Any]:
+    with reply.parsing() as answer:
+        return _checked(answer["metadata"])
+
+
+def _checked(document: dict[str, Any]) -> dict[str, Any]:
+    """Read now what is read later, so that a malformed reply fails as the receiver's fault."""
+    Copy.of(document)
+    key_in(document)
+    return document
