@@ -1,0 +1,13 @@
+PLONE_VENV := .venv-plone
+SUITES += test-plone
+
+.PHONY: test-plone
+
+$(PLONE_VENV)/installed: setup.py make/plone.mk
+	test -x $(PLONE_VENV)/bin/python || $(PYTHON) -m venv $(PLONE_VENV)
+	$(PLONE_VENV)/bin/pip install --quiet --editable ".[plone,testing]" \
+		playwright pytest-timeout RelStorage psycopg2-binary
+	touch $@
+
+test-plone: $(PLONE_VENV)/installed
+	$(PLONE_VENV)/bin/pytest -q tests/hosts/plone

@@ -1,0 +1,1 @@
+"""pushsync as a Plone add-on. Plone loads `configure.zcml` through an entry point."""

@@ -1,0 +1,120 @@
+"""One Plone site as a host. The storage is in the site's own database, beside its content."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, MutableMapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import transaction
+from AccessControl.users import system
+from App.config import getConfiguration
+from xxhash import xxh64_hexdigest
+
+from pushsync_plugin.errors import describe
+from pushsync_plugin.host import Host
+from pushsync_plugin.hosts.plone.profile import show_as_installed, show_as_uninstalled
+from pushsync_plugin.hosts.plone.sites import (
+    Annotations,
+    inside,
+    open_site,
+    own_connection,
+    public_url,
+    timezone_of,
+)
+from pushsync_plugin.hosts.plone.snapshot import PloneSnapshot
+
+CALLBACK_VIEW = "@@pushsync-callback"
+
+log = logging.getLogger("pushsync")
+
+
+class PloneHost(Host):
+    """It keeps nothing of `site`, which belongs to the caller's connection."""
+
+    def __init__(self, site: Any) -> None:
+        self.path: tuple[str, ...] = site.getPhysicalPath()
+        # These differ where the site lies behind a mount point.
+        self.db = site._p_jar.db()
+        self._root_db = site.getPhysicalRoot()._p_jar.db()
+        self._annotations = Annotations(site._p_oid)
+        self.identity = f"{_deployment(self.db)} {'/'.join(self.path)}"
+        self.data_dir = Path(getConfiguration().clienthome, "pushsync", *self.path)
+
+    @property
+    def timezone(self) -> Any:  # type: ignore[override]
+        with self._site() as site:
+            return timezone_of(site)
+
+    @property
+    def callback_url(self) -> str | None:  # type: ignore[override]
+        with self._site() as site:
+            address = public_url(site)
+        return f"{address}/{CALLBACK_VIEW}" if address else None
+
+    def container(self, connection: Any) -> MutableMapping[str, Any]:
+        return self._annotations(connection)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[PloneSnapshot]:
+        with self._site() as site:
+            snapshot = PloneSnapshot(site, self.now())
+            try:
+                yield snapshot
+            finally:
+                snapshot.put_back()
+
+    def provision(self) -> None:
+        self._edit(show_as_installed)
+
+    def dismantle(self) -> None:
+        self._edit(show_as_uninstalled)
+
+    def notify(self, subject: str, text: str) -> None:
+        super().notify(subject, text)
+        with self._site() as site, inside(site):
+            address = site.portal_registry.get("plone.email_from_address")
+            if address and site.MailHost.smtp_host:
+                try:
+                    site.MailHost.send(text, address, address, subject, None, True, "utf-8")
+                except OSError as error:
+                    log.warning("Cannot mail the site's address: %s", describe(error))
+
+    def _edit(self, change: Callable[[Any], None]) -> None:
+        def commit() -> None:
+            with closing(self._root_db.open()) as connection:
+                for attempt in transaction.manager.attempts(5):
+                    with attempt:
+                        site = open_site(connection, self.path)
+                        with inside(site, system):
+                            change(site)
+
+        # Plone's tools use the thread's transaction, which here may be that of a request.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(commit).result()
+
+    @contextmanager
+    def _site(self) -> Iterator[Any]:
+        with own_connection(self._root_db) as connection:
+            yield open_site(connection, self.path)
+
+
+def _deployment(db: Any) -> str:
+    """Where the database is, as configured. All else about a site travels with a copy of it."""
+    if name := os.environ.get("PUSHSYNC_DEPLOYMENT"):
+        return name
+    storage = db.storage
+    if hasattr(storage, "_addr"):
+        return f"ZEO {storage._addr} {storage._storage}"
+    if is_private(db):
+        return os.path.realpath(storage.getName())
+    return (
+        f"database {xxh64_hexdigest(storage.getName().encode())}"  # The name may hold a password.
+    )
+
+
+def is_private(db: Any) -> bool:
+    """Whether the database is a file, which only one process can open."""
+    return os.path.isfile(db.storage.getName())

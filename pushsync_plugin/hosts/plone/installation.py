@@ -1,0 +1,40 @@
+"""Installing and uninstalling in Site Setup enable and disable the plugin."""
+
+from typing import Any
+
+import transaction
+from plone.base.interfaces import INonInstallable
+from zope.interface import implementer
+
+from pushsync_plugin import plugin
+from pushsync_plugin.cycle.witness import forget_versions
+from pushsync_plugin.hosts.plone.host import PloneHost
+from pushsync_plugin.hosts.plone.jobs import look_for_sites
+from pushsync_plugin.hosts.plone.profile import PACKAGE, note_public_url
+from pushsync_plugin.hosts.plone.sites import annotations, site_of
+
+
+def install(setup: Any) -> None:
+    site = site_of(setup)
+    note_public_url(site)
+    plugin.install(annotations(site))
+    transaction.get().addAfterCommitHook(lambda committed: look_for_sites())
+
+
+def uninstall(setup: Any) -> None:
+    site = site_of(setup)
+    host = PloneHost(site)
+    plugin.uninstall(annotations(site))
+
+    def clean_up(committed: bool) -> None:
+        if committed:
+            look_for_sites()
+            forget_versions(host)
+
+    transaction.get().addAfterCommitHook(clean_up)
+
+
+@implementer(INonInstallable)
+class HiddenProfiles:
+    def getNonInstallableProfiles(self) -> list[str]:
+        return [f"{PACKAGE}:uninstall"]

@@ -1,0 +1,62 @@
+"""Runs the jobs inside Zope where no other process can open the database."""
+
+import logging
+import os
+import sys
+import threading
+from typing import Any
+
+import Zope2
+
+from pushsync_plugin.cycle.scheduler import Scheduler
+from pushsync_plugin.hosts.plone.host import PloneHost, is_private
+from pushsync_plugin.hosts.plone.sites import find_sites, is_installed, own_connection
+
+# Sites can also be copied, renamed or deleted, or enabled from another process.
+_LOOK_EVERY = 30.0
+
+log = logging.getLogger("pushsync")
+
+_once = threading.Lock()
+_look_now = threading.Event()
+
+
+def zope_started(event: Any) -> None:
+    # Scripts and commands start Zope too. Under another server, the first request starts the jobs.
+    if "Zope2.Startup.serve" in sys.modules:
+        start(event)
+
+
+def start(event: Any) -> None:
+    if not _once.acquire(blocking=False):
+        return
+    choice = os.environ.get("PUSHSYNC_JOBS_IN_ZOPE", "").strip().lower()
+    if choice in ("yes", "true", "on", "1") or (not choice and Zope2.DB and is_private(Zope2.DB)):
+        threading.Thread(target=_keep_schedulers, name="pushsync-sites", daemon=True).start()
+
+
+def look_for_sites() -> None:
+    _look_now.set()
+
+
+def _keep_schedulers() -> None:
+    running: dict[tuple[Any, ...], Scheduler] = {}
+    while True:
+        try:
+            hosts = _installed_hosts()
+            for gone in running.keys() - hosts.keys():
+                running.pop(gone).stop()
+            for new in hosts.keys() - running.keys():
+                scheduler = Scheduler(hosts[new])
+                scheduler.start()
+                running[new] = scheduler
+        except Exception:
+            log.exception("Cannot start the jobs. Trying again in %d seconds.", _LOOK_EVERY)
+        _look_now.wait(_LOOK_EVERY)
+        _look_now.clear()
+
+
+def _installed_hosts() -> dict[tuple[Any, ...], PloneHost]:
+    with own_connection(Zope2.DB) as connection:
+        sites = filter(is_installed, find_sites(connection.root()["Application"]))
+        return {(site._p_oid, site.getPhysicalPath()): PloneHost(site) for site in sites}

@@ -1,0 +1,4 @@
+<?xml version="1.0" encoding="utf-8"?>
+<registry>
+  <record name="pushsync.public_url" remove="true" />
+</registry>

@@ -1,0 +1,83 @@
+"""Who may read an object: Plone's View permission, and the dates by which its search hides it."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from AccessControl.PermissionRole import rolesForPermissionOn
+from plone.dexterity.content import CEILING_DATE
+from Products.CMFCore.permissions import AccessInactivePortalContent, View
+
+from pushsync_plugin.hosts.plone.principals import Directory
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+
+_NEVER = CEILING_DATE.timeTime()
+_EVERYONE = frozenset({ANONYMOUS})
+_LOGGED_IN = "role:Authenticated"
+
+
+class Access(NamedTuple):
+    readable: bool
+    active: bool
+    """Whether it is past its effective date and short of its expiry."""
+    changes_at: float | None
+
+
+class Rights:
+    """One principal's rights at one moment."""
+
+    def __init__(self, site: Any, directory: Directory, principal: str, now: float) -> None:
+        self._site = site
+        self._directory = directory
+        self._now = now
+        self._unlimited = principal == EVERYTHING
+        self.user = directory.user(principal)
+
+    def access(self, obj: Any) -> Access:
+        effective, expires = obj.effective().timeTime(), obj.expires().timeTime()
+        active = effective <= self._now < expires
+        coming = [time for time in (effective, expires) if self._now < time < _NEVER]
+        readable = self._may(View, obj) and (active or self._sees_inactive)
+        return Access(readable, active, min(coming, default=None))
+
+    def readers(self, obj: Any, active: bool) -> tuple[str, ...]:
+        viewers = self._holders(View, obj)
+        return tuple(sorted(viewers if active else _both(viewers, self._inactive_readers)))
+
+    def may_send_field(self, permission: str, obj: Any) -> bool:
+        """A receiver shows a record whole to all its readers, so each must have the permission."""
+        viewers = self._holders(View, obj)
+        shared = _both(viewers, self._holders(permission, obj))
+        return shared == viewers and self._may(permission, obj)
+
+    def _may(self, permission: str, obj: Any) -> bool:
+        roles = rolesForPermissionOn(permission, obj)
+        return self._unlimited or bool(self.user.allowed(obj, roles))
+
+    def _holders(self, permission: str, obj: Any) -> frozenset[str]:
+        roles = set(rolesForPermissionOn(permission, obj))
+        if "Anonymous" in roles:
+            return _EVERYONE
+        if "Authenticated" in roles:
+            return frozenset({_LOGGED_IN})
+        local = self._site.acl_users._getAllLocalRoles(obj)
+        named = (self._directory.principal(name) for name, held in local.items() if roles & held)
+        return frozenset((*named, *(f"role:{role}" for role in roles)))
+
+    # A search of the whole site checks this permission on the catalog, not on each result.
+    @cached_property
+    def _sees_inactive(self) -> bool:
+        return self._may(AccessInactivePortalContent, self._site.portal_catalog)
+
+    @cached_property
+    def _inactive_readers(self) -> frozenset[str]:
+        return self._holders(AccessInactivePortalContent, self._site.portal_catalog)
+
+
+def _both(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
+    """The names that are sure to have both rights. A list cannot say "this group and that role"."""
+    for everyone in (ANONYMOUS, _LOGGED_IN):
+        if everyone in second:
+            return first
+        if everyone in first:
+            return second
+    return first & second

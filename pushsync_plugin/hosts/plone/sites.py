@@ -1,0 +1,110 @@
+"""Finding a Plone site, and working in it where there is no request."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import tzinfo
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import transaction
+from AccessControl.SecurityManagement import (
+    getSecurityManager,
+    newSecurityManager,
+    setSecurityManager,
+)
+from AccessControl.users import nobody
+from Acquisition import aq_base, aq_chain, aq_inner
+from OFS.Folder import Folder
+from plone.browserlayer.layer import mark_layer
+from plone.dexterity.content import DexterityContent
+from plone.uuid.interfaces import ATTRIBUTE_NAME
+from Products.CMFPlone.Portal import PloneSite
+from Testing.makerequest import makerequest
+from zope.annotation.attribute import AttributeAnnotations
+from zope.component import hooks
+from zope.globalrequest import getRequest, setRequest
+
+from pushsync_plugin.storage.store import STORE_KEY
+
+PUBLIC_URL = "pushsync.public_url"
+
+
+class Annotations(NamedTuple):
+    """Gives one site's annotations, which hold the storage, in any connection to its database."""
+
+    site_oid: bytes
+
+    def __call__(self, connection: Any) -> Any:
+        return annotations(connection.get(self.site_oid))
+
+
+@contextmanager
+def own_connection(db: Any) -> Iterator[Any]:
+    """A connection that the transaction of this thread, such as a request's, does not touch."""
+    manager = transaction.TransactionManager()
+    connection = db.open(manager)
+    try:
+        yield connection
+    finally:
+        manager.abort()
+        connection.close()
+
+
+def open_site(connection: Any, path: tuple[str, ...]) -> Any:
+    """The site, with a request of its own, since much of Plone expects one."""
+    site = makerequest(connection.root()["Application"]).unrestrictedTraverse(path)
+    with inside(site):
+        mark_layer(site, SimpleNamespace(request=site.REQUEST))
+    return site
+
+
+@contextmanager
+def inside(site: Any, user: Any = nobody) -> Iterator[None]:
+    """Make this thread's site, request and user ours for a moment."""
+    request, security = getRequest(), getSecurityManager()
+    setRequest(site.REQUEST)
+    newSecurityManager(None, user)
+    try:
+        with hooks.site(site):
+            yield
+    finally:
+        setRequest(request)
+        setSecurityManager(security)
+
+
+def find_sites(folder: Any) -> Iterator[Any]:
+    """The Plone sites in Zope's root, also those in plain folders such as mount points."""
+    for child in folder.objectValues():
+        if isinstance(aq_base(child), PloneSite):
+            yield child
+        elif type(aq_base(child)) is Folder:
+            yield from find_sites(child)
+
+
+def site_of(obj: Any) -> Any:
+    """The Plone site that is or holds this object, or None."""
+    chain = aq_chain(aq_inner(obj))
+    return next((each for each in chain if isinstance(aq_base(each), PloneSite)), None)
+
+
+def annotations(site: Any) -> Any:
+    return AttributeAnnotations(aq_base(site))
+
+
+def is_installed(site: Any) -> bool:
+    return STORE_KEY in annotations(site)
+
+
+def key_of(obj: Any) -> str | None:
+    """The UID of Dexterity content, and None for anything else."""
+    base = aq_base(obj)
+    return getattr(base, ATTRIBUTE_NAME, None) if isinstance(base, DexterityContent) else None
+
+
+def public_url(site: Any) -> str:
+    return (site.portal_registry.get(PUBLIC_URL) or "").rstrip("/")
+
+
+def timezone_of(site: Any) -> tzinfo:
+    return ZoneInfo(site.portal_registry.get("plone.portal_timezone") or "UTC")
