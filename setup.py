@@ -37,6 +37,8 @@ setup(
         "zope.schema>=7",
     ],
     extras_require={
+        "indico": ["indico>=3.3.14,<3.4", "RelStorage>=4.1"],
+        "plone": ["Plone>=6.2,<6.3", "plone.app.layout<7.0.0a0"],
         "testing": ["pytest>=8"],
         "dev": [
             "build",
@@ -54,6 +56,8 @@ setup(
     },
     entry_points={
         "console_scripts": ["pushsync = pushsync_plugin.cli:main"],
+        "indico.plugins": ["pushsync = pushsync_plugin.hosts.indico.plugin:PushSyncPlugin"],
+        "plone.autoinclude.plugin": ["target = plone", "module = pushsync_plugin.hosts.plone"],
         "pushsync.agents": [
             "citadel = pushsync_plugin.agents.citadel:CitadelAgent",
             "invenio = pushsync_plugin.agents.invenio:InvenioAgent",

@@ -23,7 +23,7 @@ class Change(NamedTuple):
     in_doubt: bool = False
     """An earlier send may have landed unconfirmed, so creating it again could duplicate it."""
     known: bool = False
-    """The receiver has confirmed an earlier version."""
+    """It is not new: the receiver confirmed an earlier version, or it predates the agent."""
 
     @property
     def is_withdrawal(self) -> bool:
@@ -93,7 +93,10 @@ class Probe:
     identity: str
     """Changes when the index is deleted or replaced, and then it is refilled."""
     version: int = 0
-    """The highest version that it was sent. One that we never issued reveals a restore."""
+    """Exactly the highest version that it took, withdrawals included, or 0 if it cannot tell.
+
+    One that we never issued reveals a restored database, and too low a one a restored receiver.
+    """
 
 
 class Held(NamedTuple):

@@ -132,7 +132,7 @@ class IDataSyncAgent(Interface):
         """The payload. Raise RecordError for a record that must not go to this receiver."""
 
     def essence(record):
-        """Bytes that differ whenever the record must be sent again."""
+        """Bytes that differ whenever the record must be sent again. It may run beside `push`."""
 
     def push(changes):
         """Send a batch, with at most one Change for each key, and return its Outcomes.
@@ -157,7 +157,10 @@ class IDataSyncAgent(Interface):
         """Whether a payload that was read back says the same as one that was rendered."""
 
     def poll(tickets):
-        """The Receipts that have arrived for these tickets."""
+        """The Receipts that have arrived for these tickets, which are all that are still open.
+
+        Give a Receipt again for as long as its ticket is asked for: the job may have died.
+        """
 
     def read_receipt(ticket, body):
         """The Receipt in a callback's body. Raise ValueError if there is none."""

@@ -73,10 +73,13 @@ class IAgentSettings(Interface):
     )
 
 
+COMMON_SETTINGS = frozenset(schema.getFieldNames(IAgentSettings))
+
+
 def fields_of(interface: Any) -> dict[str, Any]:
     """A schema's fields by name: the agent's own first, then those that all have."""
     ordered = schema.getFieldsInOrder(interface)
-    return dict(sorted(ordered, key=lambda item: item[0] in IAgentSettings))
+    return dict(sorted(ordered, key=lambda item: item[0] in COMMON_SETTINGS))
 
 
 def is_secret(field: Any) -> bool:
@@ -109,6 +112,8 @@ def update_settings(
         name = next((name for name in fields if name.lower() == plain), None)
         if name is None:
             raise SettingError(spelling, unknown("setting", spelling, fields))
+        if isinstance(raw, list) and not isinstance(fields[name], schema.Collection):
+            raw = raw[-1] if raw else None  # Given twice, as an option can be.
         text = as_text(fields[name], raw)
         if not text.strip():
             values.pop(name, None)

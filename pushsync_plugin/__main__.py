@@ -1,0 +1,4 @@
+from pushsync_plugin.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="pushsync")

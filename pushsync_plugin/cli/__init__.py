@@ -1,0 +1,133 @@
+"""The command line. Its modules import little until a command runs, so that it starts at once."""
+
+import logging
+import os
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pushsync_plugin.cli.site import Site
+from pushsync_plugin.errors import UsageError, describe, unknown
+
+if TYPE_CHECKING:
+    from pushsync_plugin.host import Host
+
+_HOMES = {
+    "demo": "demo",
+    "enable": "switch",
+    "disable": "switch",
+    "agent": "agents",
+    "run": "work",
+    "worker": "work",
+    "export": "work",
+    "retry": "work",
+    "sweep": "work",
+    "rebuild": "work",
+    "confirm": "work",
+    "restored": "work",
+    "status": "reports",
+    "runs": "reports",
+    "failed": "reports",
+    "explain": "reports",
+    "preview": "reports",
+    "audit": "reports",
+}
+
+
+class Commands(click.Group):
+    """Loads each command when it is needed, and turns an error into one line."""
+
+    def __init__(self, *args: Any, without: tuple[str, ...] = (), **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._homes = {name: home for name, home in _HOMES.items() if name not in without}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self._homes, *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._homes:
+            return super().get_command(ctx, cmd_name)
+        return getattr(import_module(f"{__name__}.{self._homes[cmd_name]}"), cmd_name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing:
+            raise _failure(unknown("command", args[0], self.list_commands(ctx)), 2)
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.exceptions.UsageError as error:
+            if type(error).show is not click.exceptions.UsageError.show:
+                raise  # A group that was called bare shows its help.
+            raise _failure(error.format_message(), 2) from error
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("PUSHSYNC_DEBUG"):
+                raise
+            raise _failure(describe(error), 2 if isinstance(error, UsageError) else 1) from error
+
+
+def _failure(message: str, exit_code: int) -> click.ClickException:
+    failure = click.ClickException(message)
+    failure.exit_code = exit_code  # type: ignore[misc]
+    return failure
+
+
+def commands_for(open_host: Callable[[], "Host"], name: str = "pushsync") -> click.Group:
+    """The same commands, to mount in a host's own command line."""
+
+    @click.group(name, cls=Commands, without=("demo",))
+    @click.pass_context
+    def group(context: click.Context) -> None:
+        """Keep search engines and other receivers in step with this site."""
+        context.obj = Site(open_host)
+
+    return group
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--host",
+    "spec",
+    envvar="PUSHSYNC_HOST",
+    default="demo:pushsync-demo",
+    show_default=True,
+    show_envvar=True,
+    metavar="SPEC",
+    help="The site: demo:DIR, flask:MODULE:APP or plone:ZOPE_CONF:SITE_ID.",
+)
+@click.version_option(package_name="pushsync")
+@click.pass_context
+def main(context: click.Context, spec: str) -> None:
+    """Keep search engines and other receivers in step with a site.
+
+    Start with "pushsync demo". Exit status: 0 done; 1 a failure left work undone, or an audit
+    found differences; 2 wrong usage.
+    """
+    # Commands say what happened themselves. Those that run for long add a handler.
+    logging.getLogger().addHandler(logging.NullHandler())
+    context.obj = site = Site(lambda: _open_host(spec))
+    context.call_on_close(site.close)
+
+
+def _open_host(spec: str) -> "Host":
+    from importlib.metadata import entry_points
+
+    kind, _, rest = spec.partition(":")
+    kinds = {entry.name: entry for entry in entry_points(group="pushsync.hosts")}
+    if (entry := kinds.get(kind.strip().lower())) is None or not rest:
+        raise UsageError(
+            f'"{spec}" names no site. Use demo:DIR, flask:MODULE:APP or plone:ZOPE_CONF:SITE_ID.'
+        )
+    try:
+        return entry.load()(rest)
+    except ModuleNotFoundError as error:
+        if not entry.extras:
+            raise
+        raise UsageError(
+            f'This host needs {error.name}. Install pushsync\'s extra "{entry.extras[0]}".'
+        ) from error

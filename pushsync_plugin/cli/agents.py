@@ -1,0 +1,226 @@
+"""agent: add, show, change and remove agents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from pushsync_plugin.cli.output import json_option, moment, print_json, print_table, printable
+from pushsync_plugin.cli.site import Site, pass_site
+from pushsync_plugin.errors import AgentUnavailable, UsageError
+
+_TAKES_SETTINGS = {"ignore_unknown_options": True}
+_WHO = "Whom it reads as: anonymous, user:ID, group:ID or everything."
+
+set_option = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help='A setting; see "agent types TYPE". A secret may be env:PUSHSYNC_NAME.',
+)
+settings_argument = click.argument("more", nargs=-1, metavar="[--KEY VALUE]...")
+
+
+@click.group()
+def agent() -> None:
+    """Add, show, change and remove agents."""
+
+
+@agent.command(context_settings=_TAKES_SETTINGS)
+@click.argument("name")
+@click.argument("agent_type", metavar="TYPE")
+@settings_argument
+@click.option("--as", "principal", default="anonymous", show_default=True, metavar="WHO", help=_WHO)
+@set_option
+@click.option("--from-now", is_flag=True, help="Leave existing content out until it changes.")
+@click.option("--adopt", is_flag=True, help="Take over a receiver that something else filled.")
+@pass_site
+def add(
+    site: Site,
+    name: str,
+    agent_type: str,
+    more: Sequence[str],
+    assignments: Sequence[str],
+    **options: Any,
+) -> None:
+    """Add an agent. Its first cycle exports existing content.
+
+    \b
+    pushsync agent add search opensearch --set url=http://localhost:9200 --set index=talks
+    """
+    site.manager.add_agent(name, agent_type, settings=_settings(assignments, more), **options)
+    click.echo(f'Added "{name}". A worker will run it, or run it now with "pushsync run {name}".')
+
+
+@agent.command("set", context_settings=_TAKES_SETTINGS)
+@click.argument("name")
+@settings_argument
+@click.option("--as", "principal", metavar="WHO", help=_WHO)
+@set_option
+@click.option("--new-receiver", is_flag=True, help="Forget what the old receiver holds.")
+@pass_site
+def set_(
+    site: Site,
+    name: str,
+    more: Sequence[str],
+    principal: str | None,
+    assignments: Sequence[str],
+    new_receiver: bool,
+) -> None:
+    """Change an agent's settings, or whom it reads as.
+
+    KEY= with no value returns a setting to its default. A changed address is taken for the same
+    receiver: everything is sent again, and withdrawals that are due still go out.
+    """
+    settings = _settings(assignments, more)
+    if not settings and not principal and not new_receiver:
+        raise UsageError("Nothing to change. Give --set KEY=VALUE, --as WHO or --new-receiver.")
+    site.manager.update_agent(
+        name, principal=principal, settings=settings, new_receiver=new_receiver
+    )
+    click.echo(f'Changed "{name}".')
+
+
+@agent.command()
+@click.argument("agent_type", metavar="[TYPE]", required=False)
+@json_option
+def types(agent_type: str | None, as_json: bool) -> None:
+    """List the installed agent types, or the settings of one."""
+    from pushsync_plugin.agents.registry import agent_type_names
+    from pushsync_plugin.configuring import checked_type
+
+    found = [
+        _type(name) for name in ([checked_type(agent_type)] if agent_type else agent_type_names())
+    ]
+    if as_json:
+        print_json(found[0] if agent_type else found)
+    elif agent_type and found[0]["available"]:
+        rows = [
+            (each["name"], "required" if each["required"] else each["default"], each["description"])
+            for each in found[0]["settings"]
+        ]
+        print_table(("Setting", "Default", "Meaning"), rows)
+    else:
+        print_table(("Type", "Receiver"), [(each["name"], each["title"]) for each in found])
+
+
+@agent.command("list")
+@json_option
+@pass_site
+def list_(site: Site, as_json: bool) -> None:
+    """List the agents."""
+    agents = [_described(site, name) for name in site.manager.agent_names()]
+    if as_json:
+        print_json(agents)
+    elif agents:
+        rows = [(a["name"], a["type"], a["principal"], "yes" * a["paused"]) for a in agents]
+        print_table(("Name", "Type", "Reads as", "Paused"), rows)
+    else:
+        click.echo('No agents yet. Add one with "pushsync agent add".')
+
+
+@agent.command()
+@click.argument("name")
+@json_option
+@pass_site
+def show(site: Site, name: str, as_json: bool) -> None:
+    """Show an agent's settings. Secrets stay hidden."""
+    from pushsync_plugin.settings import as_text
+
+    described = _described(site, name)
+    if as_json:
+        print_json(described)
+    else:
+        rows = (described | described.pop("settings")).items()
+        print_table(("Setting", "Value"), [(key, as_text(None, value)) for key, value in rows])
+
+
+@agent.command()
+@click.argument("name")
+@pass_site
+def test(site: Site, name: str) -> None:
+    """Make a harmless call to the receiver, and say what is wrong if it fails."""
+    click.echo(printable(site.manager.test_agent(name)))
+
+
+@agent.command()
+@click.argument("name")
+@pass_site
+def pause(site: Site, name: str) -> None:
+    """Stop sending and withdrawing. Changes are kept."""
+    site.manager.pause(name)
+    click.echo(f'Paused "{name}".')
+
+
+@agent.command()
+@click.argument("name")
+@pass_site
+def resume(site: Site, name: str) -> None:
+    """Let a paused agent go on."""
+    site.manager.resume(name)
+    click.echo(f'Resumed "{name}".')
+
+
+@agent.command()
+@click.argument("name")
+@click.option("--withdraw", is_flag=True, help="Empty its receiver first.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask at a terminal.")
+@pass_site
+def remove(site: Site, name: str, withdraw: bool, yes: bool) -> None:
+    """Remove an agent, with its settings, ledger and backlog."""
+    site.manager.describe(name)
+    if not yes and click.get_text_stream("stdin").isatty():
+        click.confirm(f'Remove "{name}"?', abort=True)
+    site.manager.remove_agent(name, withdraw=withdraw)
+    click.echo(f'Removed "{name}". Its receiver {"is empty" if withdraw else "keeps its records"}.')
+
+
+def _settings(assignments: Sequence[str], more: Sequence[str]) -> dict[str, list[str]]:
+    settings: dict[str, list[str]] = {}
+    words = iter((*assignments, *more))
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            following = next(words, None) if key.startswith("--") else None
+            if following is None:
+                # The word is not repeated, since it may be a secret.
+                raise UsageError("A setting has no value. Write it as --set KEY=VALUE.")
+            value = following
+        settings.setdefault(key.removeprefix("--"), []).append(value)
+    return settings
+
+
+def _type(name: str) -> dict[str, Any]:
+    from pushsync_plugin.agents.registry import load_agent_type
+    from pushsync_plugin.settings import as_text, fields_of, is_secret
+
+    try:
+        loaded = load_agent_type(name)
+    except AgentUnavailable as error:
+        return {"name": name, "title": str(error), "available": False, "settings": []}
+    settings = [
+        {
+            "name": key,
+            "required": field.required and field.default is None,
+            "default": as_text(field, field.default),
+            "secret": is_secret(field),
+            "description": field.description or field.title,
+        }
+        for key, field in fields_of(loaded.schema).items()
+    ]
+    return {"name": name, "title": loaded.title, "available": True, "settings": settings}
+
+
+def _described(site: Site, name: str) -> dict[str, Any]:
+    described = site.manager.describe(name)
+    return {
+        "name": described.name,
+        "type": described.type,
+        "principal": described.principal,
+        "paused": described.paused,
+        "from_now": moment(described.from_now, site.host.timezone),
+        "settings": described.defaults
+        | described.settings
+        | dict.fromkeys(described.secrets, "(hidden)"),
+    }

@@ -1,0 +1,82 @@
+"""Runs cycles for a command, side by side, with a progress bar for each agent."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from pushsync_plugin.cli.output import print_json, printable, run_as_json
+from pushsync_plugin.cli.site import Site, stop_on_signals
+
+if TYPE_CHECKING:
+    from pushsync_plugin.storage.runs import Run
+
+
+def run_cycles(
+    site: Site,
+    names: Sequence[str],
+    *,
+    limit: int | None = None,
+    to_the_end: bool = False,
+    as_json: bool = False,
+    quiet: bool = False,
+) -> int:
+    """Run the agents, all if none is named, say what they did, and return the exit status."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    manager, stop = site.manager, stop_on_signals()
+    names = [status.name for status in manager.status(*dict.fromkeys(names))]
+    limit = sys.maxsize if to_the_end else limit
+    shown = sys.stderr.isatty() or (to_the_end and not as_json and not quiet)
+    with _progress_bars(names, shown) as advance, ThreadPoolExecutor(len(names) or 1) as pool:
+
+        def run_one(name: str) -> "Run":
+            return manager.run(name, limit=limit, stop=stop, on_progress=partial(advance, name))
+
+        runs = list(pool.map(run_one, names))
+    statuses = [manager.status(name)[0] for name in names]
+    if as_json:
+        print_json(
+            [
+                {"name": status.name, "state": status.state, "backlog": status.backlog}
+                | run_as_json(run, site.host.timezone)
+                for status, run in zip(statuses, runs, strict=True)
+            ]
+        )
+    elif not names:
+        click.echo('No agents yet. Add one with "pushsync agent add".')
+    undone = stop.is_set()
+    for status, run in zip(statuses, runs, strict=True):
+        undone |= not status.healthy or (to_the_end and status.state == "paused")
+        if as_json or quiet:
+            continue
+        line = str(run) if run.noteworthy else "nothing sent"
+        if status.failed:
+            line += f'. {status.failed:,} listed as failed: see "pushsync failed {status.name}".'
+        elif status.state not in ("idle", "running") and not run.error:
+            line += f". {status.summary}"
+        click.echo(printable(f"{status.name}: {line}"))
+    if stop.is_set():
+        click.echo("Interrupted. Nothing is lost: the next cycle goes on from here.", err=True)
+    return int(undone)
+
+
+@contextmanager
+def _progress_bars(names: list[str], shown: bool) -> Iterator[Callable[[str, "Run", int], None]]:
+    if not shown:
+        yield lambda name, run, backlog: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as bars:
+        tasks = {name: bars.add_task(name, total=None) for name in names}
+        yield lambda name, run, backlog: bars.update(
+            tasks[name], completed=run.examined, total=run.examined + backlog
+        )
+        for task in bars.tasks:
+            bars.update(task.id, visible=task.total is not None)

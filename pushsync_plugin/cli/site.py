@@ -1,0 +1,59 @@
+"""The site that a command works on, opened only when the command needs it."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from pushsync_plugin.host import Host
+    from pushsync_plugin.manager import DataSyncAgentManager
+
+
+class Site:
+    def __init__(self, open_host: Callable[[], "Host"]) -> None:
+        self._open_host = open_host
+
+    @cached_property
+    def host(self) -> "Host":
+        return self._open_host()
+
+    @cached_property
+    def manager(self) -> "DataSyncAgentManager":
+        from pushsync_plugin.manager import DataSyncAgentManager
+
+        return DataSyncAgentManager(self.host)
+
+    def close(self) -> None:
+        if "host" in vars(self):
+            self.host.close()
+
+
+pass_site = click.make_pass_decorator(Site)
+
+
+def stop_on_signals() -> threading.Event:
+    """An event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
+    stop = threading.Event()
+
+    def handle(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, handle)
+    return stop
+
+
+def log_to_stderr(level: int = logging.INFO) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger = logging.getLogger("pushsync")
+    logger.addHandler(handler)
+    logger.setLevel(level)
+    logger.propagate = False

@@ -1,0 +1,45 @@
+"""enable and disable."""
+
+import sys
+
+import click
+
+from pushsync_plugin.cli.site import Site, pass_site
+from pushsync_plugin.errors import UsageError
+
+
+@click.command()
+@pass_site
+def enable(site: Site) -> None:
+    """Create the plugin's storage and start to log changes."""
+    if site.manager.enable():
+        click.echo('Enabled. Add an agent with "pushsync agent add".')
+    else:
+        click.echo("It is enabled already.")
+
+
+@click.command()
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--withdraw", is_flag=True, help="Empty the receivers first.")
+@pass_site
+def disable(site: Site, yes: bool, withdraw: bool) -> None:
+    """Remove all of the plugin's storage.
+
+    The agents go too, with their settings, ledgers and backlogs. The site's content stays.
+    """
+    if not site.manager.enabled:
+        click.echo("It is disabled already.")
+        return
+    if not yes:
+        agents = ", ".join(site.manager.agent_names()) or "none"
+        fate = "are emptied first" if withdraw else "keep their records, which will go stale"
+        try:
+            click.confirm(
+                f"This deletes the log and all agents ({agents}). Receivers {fate}. Go on?",
+                abort=True,
+            )
+        except click.Abort:
+            hint = "" if sys.stdin.isatty() else " Pass --yes to disable without being asked."
+            raise UsageError(f"Nothing was changed.{hint}") from None
+    site.manager.disable(withdraw=withdraw)
+    click.echo("Disabled. The next pack of the database removes the last of it.")

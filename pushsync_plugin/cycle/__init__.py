@@ -1,0 +1,1 @@
+"""The agent's job: DataSyncTask and its steps."""

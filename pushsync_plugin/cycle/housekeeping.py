@@ -1,0 +1,48 @@
+"""What must be done whether or not there are agents, and which jobs there are to schedule."""
+
+from typing import NamedTuple
+
+from pushsync_plugin.cycle.profile import common_settings
+from pushsync_plugin.cycle.sequencer import sequence
+from pushsync_plugin.errors import NotEnabled
+from pushsync_plugin.host import Host
+from pushsync_plugin.plugin import disable, open_store
+from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.store import Store
+
+
+class Schedule(NamedTuple):
+    name: str
+    every: float
+    nudged_at: float
+    """When this changes, someone wants a cycle now."""
+
+
+def keep_house(host: Host) -> list[Schedule]:
+    """Empty the lanes and finish removals. A scheduler calls this every few seconds."""
+    try:
+        with open_store(host) as (session, store):
+            sequence(host, session, store)
+            session.transact(lambda: _remove_retired(store))
+            closed = store.closing and not store.agents
+            schedules = [
+                Schedule(name, common_settings(a.configuration).every, a.configuration.nudged_at)
+                for name, a in store.agents.items()
+            ]
+    except NotEnabled:
+        return []
+    if closed:
+        disable(host)
+    return schedules
+
+
+def _remove_retired(store: Store) -> None:
+    for agent in [agent for agent in store.agents.values() if _has_retired(agent)]:
+        store.remove(agent)
+
+
+def _has_retired(agent: StoredAgent) -> bool:
+    if not agent.configuration.retiring:
+        return False
+    state = agent.state
+    return not (state.ledger.size or state.flight.value or state.lease.token)

@@ -1,0 +1,110 @@
+"""What a cycle would send and withdraw. It goes through the same steps, and commits none."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.cycle import requests
+from pushsync_plugin.cycle.batch import strike, take_batch
+from pushsync_plugin.cycle.decisions import Action
+from pushsync_plugin.cycle.delivery import render
+from pushsync_plugin.cycle.intake import take_in
+from pushsync_plugin.cycle.launch import plan
+from pushsync_plugin.cycle.profile import Scope, common_settings, current_standing
+from pushsync_plugin.cycle.sequencer import copy_to_log
+from pushsync_plugin.cycle.settle import recover
+from pushsync_plugin.cycle.sighting import Verdict, Viewer
+from pushsync_plugin.errors import describe
+from pushsync_plugin.host import Host
+from pushsync_plugin.records import ANONYMOUS
+from pushsync_plugin.storage.agenda import LOAD, NOTHING
+from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.log import CAPACITY
+from pushsync_plugin.storage.store import Store
+
+_PAGE = 500
+
+
+@dataclass
+class Preview:
+    send: list[str] = field(default_factory=list)
+    withdraw: list[str] = field(default_factory=list)
+    fail: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Estimate:
+    """What a new agent would send."""
+
+    records: int = 0
+    not_public: int = 0
+    examined: int = 0
+    total: int | None = None
+    """Roughly how many keys the site has."""
+    complete: bool = False
+
+
+class _LeaveOutbox(Exception):
+    pass
+
+
+def catch_up_in_memory(host: Host, store: Store, stored: StoredAgent) -> None:
+    """Put all that waits on the agenda. The caller must not commit."""
+    now, state = host.now(), stored.state
+    with suppress(_LeaveOutbox), host.outbox(CAPACITY) as relayed:
+        store.log.extend(relayed)
+        raise _LeaveOutbox
+    while copy_to_log(store, ()):
+        pass
+    recover(state, now, echo_after=math.inf)
+    while take_in(stored, store.log, now, common_settings(stored.configuration).sweep).more:
+        pass
+    if current_standing(host, stored.configuration.principal) != state.progress.standing:
+        requests.recheck(state, now)
+
+
+def preview(host: Host, store: Store, stored: StoredAgent, agent: DataSyncAgent) -> Preview:
+    catch_up_in_memory(host, store, stored)
+    state, scope = stored.state, Scope.of(stored.configuration)
+    viewer = Viewer(scope, agent, state)
+    actions: dict[str, Action] = {}
+    found = Preview()
+    limit = agent.settings.limit or None
+    while state.agenda.urgency() != NOTHING and (limit is None or len(actions) < limit):
+        batch = take_batch(host, state, viewer, _PAGE)
+        strike(batch, state)
+        for sighting, _, action, _ in plan(state, scope, batch.sightings):
+            if sighting.problem:
+                found.fail[sighting.key] = sighting.problem
+            try:
+                if action is Action.SEND and sighting.record:
+                    render(agent, sighting.record)
+            except Exception as error:
+                found.fail[sighting.key] = describe(error)
+            else:
+                if action in (Action.SEND, Action.WITHDRAW):
+                    actions[sighting.key] = action
+        stored._p_jar.cacheGC()
+    for key, action in list(actions.items())[:limit]:
+        (found.send if action is Action.SEND else found.withdraw).append(key)
+    return found
+
+
+def estimate(host: Host, stored: StoredAgent, agent: DataSyncAgent, at_most: int) -> Estimate:
+    """Count over the first `at_most` keys of the site, for an agent that is not saved yet."""
+    scope = Scope.of(stored.configuration)
+    viewer = Viewer(scope, agent, stored.state)
+    found, cursor = Estimate(), None
+    with host.snapshot() as snapshot:
+        while not found.complete and found.examined < at_most:
+            keys, cursor = snapshot.walk(None, cursor, _PAGE)
+            _, sightings = viewer.look(snapshot, dict.fromkeys(keys, LOAD if scope.rules else 0))
+            for sighting in sightings:
+                if sighting.verdict in (Verdict.WANTED, Verdict.PASSED) and sighting.facts:
+                    found.records += 1
+                    found.not_public += ANONYMOUS not in sighting.facts.readers
+            found.examined += len(keys)
+            found.complete = cursor is None
+        found.total = found.examined if found.complete else snapshot.count(None)
+    return found

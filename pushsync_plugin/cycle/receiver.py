@@ -1,0 +1,87 @@
+"""What the job asks of a receiver apart from sending: who it is, receipts, and rebuilds."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.changes import Delivered, Probe, Receipt, Refused
+from pushsync_plugin.cycle import requests
+from pushsync_plugin.cycle.profile import redact
+from pushsync_plugin.cycle.settle import acknowledge
+from pushsync_plugin.storage.agent import RunningState, StoredAgent
+
+log = logging.getLogger("pushsync")
+
+
+@dataclass(frozen=True)
+class Survey:
+    probe: Probe | None
+    noted_version: int
+    receipts: dict[str, Any]
+
+
+def survey(agent: DataSyncAgent, state: RunningState, noted_version: int, probe: bool) -> Survey:
+    receipts = {}
+    if state.tickets.size:
+        tickets = dict(state.tickets.items())
+        for receipt in agent.poll(list(tickets)):
+            if receipt.ticket in tickets:
+                answers = plain_answers(agent, receipt)
+                open_keys = (shipment[0] for shipment in tickets[receipt.ticket].value[1])
+                if isinstance(answers, list) or any(key in answers for key in open_keys):
+                    receipts[receipt.ticket] = answers
+    return Survey(agent.probe() if probe else None, noted_version, receipts)
+
+
+def plain_answers(agent: DataSyncAgent, receipt: Receipt) -> Any:
+    """A receipt's outcomes in the form that `settle.acknowledge` takes, and that can be stored."""
+
+    def plain(outcome: Delivered | Refused) -> tuple[str | None, str | None]:
+        refusal = redact(agent, outcome.reason) if isinstance(outcome, Refused) else None
+        return refusal, outcome.remote_id
+
+    if isinstance(receipt.outcomes, Mapping):
+        return {key: plain(outcome) for key, outcome in receipt.outcomes.items()}
+    return [plain(outcome) for outcome in receipt.outcomes]
+
+
+def is_remarkable(found: Survey, state: RunningState) -> bool:
+    replaced = found.probe is not None and found.probe.identity != state.progress.receiver
+    return bool(found.receipts) or replaced or _restored(found, state) is not None
+
+
+def act_on(found: Survey, stored: StoredAgent, now: float) -> None:
+    state, progress, probe = stored.state, stored.state.progress, found.probe
+    for ticket, answers in found.receipts.items():
+        acknowledge(state, ticket, answers, now)
+    if restored := _restored(found, state):
+        log.warning("%s: %s was restored from a backup; rechecking all", stored.name, restored)
+        progress.version = max(progress.version, found.noted_version, probe.version if probe else 0)
+        progress.delivered_version = 0
+        requests.adopt(state, now)
+    if probe and probe.identity != progress.receiver:
+        if progress.receiver is not None:
+            log.warning("%s: the receiver was replaced; refilling it", stored.name)
+            requests.reconfigured(state, now, resend=True)
+        if probe.version:
+            requests.remove_strays(state, now)  # Another agent filled it.
+        progress.receiver, progress.delivered_version = probe.identity, 0
+
+
+def follow_rebuild(state: RunningState, probe: Probe | None, now: float) -> None:
+    """Fill the new index, from the start if it is not the one that was being filled."""
+    identity = probe.identity if probe else ""
+    if identity != state.progress.rebuild_receiver:
+        state.progress.rebuild_receiver = identity
+        state.agenda.add_walk(requests.REFILL, now)
+
+
+def _restored(found: Survey, state: RunningState) -> str | None:
+    progress, probe = state.progress, found.probe
+    if max(found.noted_version, probe.version if probe else 0) > progress.version:
+        return "the database"
+    if probe and probe.identity == progress.receiver:
+        return "the receiver" if 0 < probe.version < progress.delivered_version else None
+    return None

@@ -1,0 +1,104 @@
+"""DataSyncTask: whether an agent has anything to do, and its cycle if it has."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from pushsync_plugin.cycle.backoff import is_backing_off
+from pushsync_plugin.cycle.cycle import Cycle, has_chores, is_held_back
+from pushsync_plugin.cycle.intake import has_news
+from pushsync_plugin.cycle.lease import is_held
+from pushsync_plugin.cycle.profile import build_agent, common_settings, current_standing
+from pushsync_plugin.cycle.receiver import is_remarkable, survey
+from pushsync_plugin.cycle.sequencer import sequence
+from pushsync_plugin.cycle.witness import noted_version
+from pushsync_plugin.host import Host
+from pushsync_plugin.plugin import open_store
+from pushsync_plugin.storage.agenda import NOTHING
+from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.runs import Run
+from pushsync_plugin.storage.store import Store
+
+SIGN_OF_LIFE_EVERY = 300.0
+_IDLE_PROBE_EVERY = 30.0
+
+log = logging.getLogger("pushsync.runs")
+
+_probed_at: dict[str, float] = {}
+
+
+class DataSyncTask:
+    """One agent's job. Any number of processes may run it: the lease lets one through.
+
+    Setting `stop` ends the cycle after the batch in flight. `on_progress` is called after each
+    batch with the run so far and the backlog.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        name: str,
+        *,
+        stop: threading.Event | None = None,
+        on_progress: Callable[[Run, int], None] | None = None,
+    ) -> None:
+        self.host = host
+        self.name = name
+        self._stop = stop or threading.Event()
+        self._on_progress = on_progress
+
+    def run(self, *, limit: int | None = None, manual: bool = False) -> Run:
+        """One cycle. A manual one ignores the back-off, and waits for another job to finish."""
+        with open_store(self.host) as (session, store):
+            agent = store.agent(self.name)
+            while not self._stop.is_set() and not agent.configuration.removed:
+                if is_held(agent.state.lease, self.host.now()):
+                    if not manual:
+                        break
+                    self._stop.wait(0.05)
+                    session.refresh()
+                    continue
+                sequence(self.host, session, store)
+                if not self._is_due(store, agent, manual):
+                    break
+                cycle = Cycle(self.host, session, store, agent, self._stop, self._on_progress)
+                run = cycle.run(limit, manual)
+                if run is not None:
+                    level = logging.WARNING if run.error or run.failed else logging.INFO
+                    log.log(level if run.noteworthy else logging.DEBUG, "%s: %s", self.name, run)
+                    return run
+        return Run(self.host.now())
+
+    def _is_due(self, store: Store, agent: StoredAgent, manual: bool) -> bool:
+        """It only reads, so that a cycle with nothing to do writes nothing."""
+        now, state = self.host.now(), agent.state
+        if (
+            has_news(state, store.log, now, common_settings(agent.configuration).sweep)
+            or state.lease.token
+            or now >= (state.progress.seen_at or 0) + SIGN_OF_LIFE_EVERY
+        ):
+            return True
+        if is_held_back(self.host, agent) or (is_backing_off(agent, now) and not manual):
+            return False
+        if state.agenda.urgency() != NOTHING or state.flight.value or state.progress.error:
+            return True
+        if has_chores(state) or (manual and state.failures.size):
+            return True
+        try:
+            return self._changed_unannounced(agent, manual)
+        except Exception:
+            return True  # The cycle meets the same error, and records it.
+
+    def _changed_unannounced(self, agent: StoredAgent, manual: bool) -> bool:
+        state, now = agent.state, self.host.now()
+        if current_standing(self.host, agent.configuration.principal) != state.progress.standing:
+            return True
+        probe = manual or now >= _probed_at.get(agent.id, 0) + _IDLE_PROBE_EVERY
+        if not probe and not state.tickets.size:
+            return False
+        if probe:
+            _probed_at[agent.id] = now
+        with closing(build_agent(self.host, agent)) as instance:
+            found = survey(instance, state, noted_version(self.host, agent.id), probe)
+        return is_remarkable(found, state)

@@ -1,0 +1,60 @@
+"""Enable and disable: create all storage, or remove it."""
+
+import time
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
+from typing import Any
+
+from pushsync_plugin.cycle.witness import forget_versions
+from pushsync_plugin.errors import NotEnabled
+from pushsync_plugin.host import Host
+from pushsync_plugin.storage.session import Session
+from pushsync_plugin.storage.store import STORE_KEY, Store, find_store, require_store
+
+
+def is_installed(container: MutableMapping[str, Any]) -> bool:
+    return STORE_KEY in container
+
+
+def install(container: MutableMapping[str, Any]) -> bool:
+    """Create the storage in the caller's transaction. False if it was there."""
+    if find_store(container) is not None:
+        return False
+    container[STORE_KEY] = Store(time.time())
+    return True
+
+
+def uninstall(container: MutableMapping[str, Any]) -> bool:
+    """Remove the storage in the caller's transaction. False if there was none."""
+    if (store := find_store(container)) is None:
+        return False
+    for agent in list(store.agents.values()):
+        store.remove(agent)
+    store.closing = True
+    del container[STORE_KEY]
+    return True
+
+
+def enable(host: Host) -> bool:
+    host.provision()
+    with Session(host.db) as session:
+        return session.transact(lambda: install(host.container(session.connection)))
+
+
+def disable(host: Host) -> bool:
+    if not host.provisioned():
+        return False
+    with Session(host.db) as session:
+        removed = session.transact(lambda: uninstall(host.container(session.connection)))
+    forget_versions(host)
+    host.dismantle()
+    return removed
+
+
+@contextmanager
+def open_store(host: Host) -> Iterator[tuple[Session, Store]]:
+    """The storage, in a connection of the plugin's own."""
+    if not host.provisioned():
+        raise NotEnabled
+    with Session(host.db) as session:
+        yield session, require_store(host.container(session.connection))

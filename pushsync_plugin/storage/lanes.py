@@ -1,0 +1,115 @@
+"""Lanes: small inboxes, one for each editor's connection, so that editors never conflict."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from BTrees.LOBTree import LOBTree
+from persistent import Persistent
+
+from pushsync_plugin.signals import RECHECK_EVERYTHING
+
+Entry = tuple[int, float, tuple[Any, ...]]
+"""Its number in the lane, its Unix time, and a hint or a request."""
+
+LANE_CAPACITY = 50_000
+_RECENT = 16
+_CHUNK = 500
+_TRIMMED_AT_ONCE = 4
+_POOL_STEP = 64
+_LARGEST_POOL = 1024
+_IDLE_AFTER = 60.0
+
+
+class Chunk(Persistent):
+    """A value in a record of its own, so that its holder stays small."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Watermark(Persistent):
+    """The number of a lane's last entry that is in the log. Only the sequencer writes it."""
+
+    number = 0
+
+
+class Lane(Persistent):
+    """Most edits rewrite only this object: older entries are sealed into chunks."""
+
+    def __init__(self) -> None:
+        self.last = 0
+        self.written_at = 0.0
+        self.collapsed_at = 0
+        self.recent: tuple[Entry, ...] = ()
+        self.sealed = LOBTree()
+        self.watermark = Watermark()
+
+    def append(self, now: float, changes: Sequence[tuple[Any, ...]]) -> None:
+        self.recent += tuple((n, now, tuple(c)) for n, c in enumerate(changes, self.last + 1))
+        self.last += len(changes)
+        self.written_at = now
+        if len(self.recent) > _RECENT:
+            self._seal()
+
+    def append_hints(self, now: float, hints: Sequence[tuple[Any, ...]]) -> None:
+        sealing = len(self.recent) + len(hints) > _RECENT
+        if sealing and self.waiting + len(hints) > LANE_CAPACITY:
+            oldest = next(self.unread(), (0, now))[1]
+            self.collapsed_at, self.recent, self.sealed = self.last, (), LOBTree()
+            self.append(oldest, [RECHECK_EVERYTHING])
+            self.written_at = now
+        else:
+            self.append(now, hints)
+
+    @property
+    def waiting(self) -> int:
+        return self.last - max(self.watermark.number, self.collapsed_at)
+
+    def unread(self) -> Iterator[Entry]:
+        mark = self.watermark.number
+        if mark == self.last:
+            return iter(())
+        chunks = (chunk.value for chunk in self.sealed.values(mark + 1))
+        return (e for e in chain(chain.from_iterable(chunks), self.recent) if e[0] > mark)
+
+    def _seal(self) -> None:
+        mark = self.watermark.number
+        if self.sealed and self.sealed.maxKey() <= mark:
+            self.sealed = LOBTree()
+        for _ in range(_TRIMMED_AT_ONCE):
+            if self.sealed and self.sealed.minKey() <= mark:
+                del self.sealed[self.sealed.minKey()]
+        self.recent = tuple(entry for entry in self.recent if entry[0] > mark)
+        if len(self.recent) > _RECENT:
+            for start in range(0, len(self.recent), _CHUNK):
+                entries = self.recent[start : start + _CHUNK]
+                self.sealed[entries[-1][0]] = Chunk(entries)
+            self.recent = ()
+
+
+class Lanes(Persistent):
+    """The pool. It is written only by claims, which commit apart from any edit."""
+
+    def __init__(self) -> None:
+        self.pool = tuple(Lane() for _ in range(_POOL_STEP))
+        # The first is kept for edits in the transaction that enables the plugin.
+        self.claims: dict[int, tuple[str, float]] = {0: ("", 0.0)}
+        # Commands, pages and jobs share this one. They retry a conflict, and no editor sees it.
+        self.requests = Lane()
+
+    def in_use(self) -> list[Lane]:
+        return [*(self.pool[index] for index in self.claims), self.requests]
+
+    def claim(self, token: str, now: float, visible: int) -> int:
+        """Take the longest unused of the first `visible` lanes, which the editor can see."""
+        used_at = [
+            max(self.claims[index][1], lane.written_at) if index in self.claims else 0.0
+            for index, lane in enumerate(self.pool)
+        ]
+        index = min(range(visible), key=used_at.__getitem__)
+        self.claims = self.claims | {index: (token, now)}
+        idle = sum(at < now - _IDLE_AFTER for at in used_at)
+        if idle < _POOL_STEP // 2 and len(self.pool) < _LARGEST_POOL:
+            self.pool += tuple(Lane() for _ in range(_POOL_STEP))
+        return index

@@ -1,0 +1,133 @@
+"""The ledger: what one receiver holds. Only that agent's job writes it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+from BTrees.OOBTree import OOBTree, OOTreeSet
+from persistent import Persistent
+
+from pushsync_plugin.records import Page
+from pushsync_plugin.trees import walk_tree
+
+# NOTED is known but never sent, as the rules ask. LEAVING is a withdrawal that awaits a receipt.
+HELD, IN_DOUBT, PENDING, LEAVING, NOTED = range(5)
+AWAITING_RECEIPT = (PENDING, LEAVING)
+
+UNKNOWN = 0
+"""A fingerprint or exposure that equals no real one."""
+
+_TOP = ""
+
+
+class Entry(NamedTuple):
+    parent: str
+    state: int
+    fingerprint: int
+    exposure: int
+    """A fingerprint of its readers and hidden ancestors."""
+    version: int
+    remote_id: str | None = None
+    known: bool = False
+    """The receiver has confirmed some version."""
+    silent_removal: bool = False
+    """The rules that match it do not ask for its deletion."""
+
+
+def page_of(tree: Any, cursor: str | None, limit: int) -> Page:
+    keys = list(islice(tree.keys(cursor, excludemin=cursor is not None), limit))
+    return Page(keys, keys[-1] if len(keys) == limit else None)
+
+
+class Ledger(Persistent):
+    """A tree of its own, so that it can list what was beneath a container that is gone.
+
+    A node is an Entry as a plain tuple or, for an ancestor that is not held, only `(parent,)`.
+    """
+
+    def __init__(self) -> None:
+        self._nodes = OOBTree()
+        self._edges = OOTreeSet()
+        self.size = 0
+        self.awaiting_receipt = 0
+        self.doubted_up_to = 0
+        """Entries of this version or less are in doubt, whatever their state says."""
+
+    def get(self, key: str) -> Entry | None:
+        node = self._nodes.get(key)
+        if node is None or len(node) == 1:
+            return None
+        entry = Entry._make(node)
+        if entry.version <= self.doubted_up_to and entry.state != NOTED:
+            return entry._replace(state=IN_DOUBT)
+        return entry
+
+    def has_children(self, key: str) -> bool:
+        return next(self._children(key, None), None) is not None
+
+    def walk(self, root: str, cursor: Any, limit: int) -> Page:
+        if root == _TOP:
+            return page_of(self._nodes, cursor, limit)
+        return walk_tree(self._children, root, cursor, limit)
+
+    def parent(self, key: str) -> str:
+        return self._nodes.get(key, (_TOP,))[0]
+
+    def write(
+        self, entries: Mapping[str, Entry | None], lineages: Iterable[tuple[str, ...]] = ()
+    ) -> list[str]:
+        """Set or remove entries, beneath these chains of ancestors. Return what changed parent."""
+        nodes = self._nodes
+        moved: list[str] = []
+        vacated: set[str] = set()
+
+        def put(key: str, old: Any, new: tuple[Any, ...]) -> None:
+            nodes[key] = new
+            if old is None or old[0] != new[0]:
+                self._edges.add((new[0], key))
+                if old is not None:
+                    self._edges.remove((old[0], key))
+                    vacated.add(old[0])
+                    moved.append(key)
+
+        size, awaiting = self.size, self.awaiting_receipt
+        for key, entry in entries.items():
+            old = nodes.get(key)
+            if old is not None and len(old) > 1:
+                size -= 1
+                awaiting -= old[1] in AWAITING_RECEIPT
+            if entry is not None:
+                size += 1
+                awaiting += entry.state in AWAITING_RECEIPT
+                put(key, old, tuple(entry))
+            elif old is not None:
+                nodes[key] = old[:1]
+                vacated.add(key)
+        if (size, awaiting) != (self.size, self.awaiting_receipt):
+            self.size, self.awaiting_receipt = size, awaiting
+        links = {link for chain in lineages for link in zip((_TOP, *chain), chain, strict=False)}
+        for parent, key in links:
+            old = nodes.get(key)
+            if old is None or old[0] != parent:
+                put(key, old, (parent, *(old or ())[1:]))
+                vacated.add(key)
+        self._prune(vacated)
+        return moved
+
+    def _prune(self, level: set[str]) -> None:
+        """Drop those of these nodes, and of their ancestors, that hold nothing."""
+        while level:
+            parents = set()
+            for key in level:
+                node = self._nodes.get(key)
+                if node is not None and len(node) == 1 and not self.has_children(key):
+                    del self._nodes[key]
+                    self._edges.remove((node[0], key))
+                    parents.add(node[0])
+            level = parents
+
+    def _children(self, parent: str, after: str | None) -> Iterator[str]:
+        for found, child in self._edges.keys((parent, after or ""), excludemin=True):
+            if found != parent:
+                return
+            yield child

@@ -1,0 +1,49 @@
+"""The plugin's own connection and transactions, apart from any editor's."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import transaction
+from transaction.interfaces import TransientError
+from ZODB.POSException import POSKeyError
+
+T = TypeVar("T")
+
+_ATTEMPTS = 30
+
+
+class Session:
+    def __init__(self, db: Any) -> None:
+        self._transactions = transaction.TransactionManager()
+        self.connection = db.open(self._transactions)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._transactions.abort()
+        self.connection.close()
+
+    def refresh(self) -> None:
+        """Drop what is uncommitted, and see what others have committed."""
+        self._transactions.abort()
+
+    def transact(self, step: Callable[[], T]) -> T:
+        """Run the step on a fresh view and commit, again if it conflicts."""
+        attempt = 0
+        while True:
+            try:
+                self._transactions.begin()
+                result = step()
+                self._transactions.commit()
+            except BaseException as error:
+                self._transactions.abort()
+                attempt += 1
+                # A pack can take old revisions from under a view; a fresh one does not need them.
+                if attempt == _ATTEMPTS or not isinstance(error, TransientError | POSKeyError):
+                    raise
+                time.sleep(random.uniform(0, 0.004 * attempt))
+            else:
+                return result
