@@ -82,6 +82,7 @@ class SqliteAgent(DataSyncAgent):
 
     def probe(self) -> Probe:
         with self.file.writing() as db:
+            _purge(db)
             return Probe(*db.execute("SELECT identity, version FROM pushsync").fetchone())
 
     def listing(self) -> Iterator[Held]:

@@ -1,0 +1,96 @@
+"""Uses a host as the plugin's jobs do: from a thread of its own, with no request."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, ClassVar, TypeVar
+from uuid import uuid4
+
+from pushsync_plugin.agents import DataSyncAgent
+from pushsync_plugin.agents.registry import register_agent_type
+from pushsync_plugin.changes import DELIVERED, Change, Outcomes
+from pushsync_plugin.cycle.sequencer import sequence
+from pushsync_plugin.host import Host
+from pushsync_plugin.manager import DataSyncAgentManager
+from pushsync_plugin.plugin import open_store
+from pushsync_plugin.records import Record
+from pushsync_plugin.signals import Hint
+from pushsync_plugin.storage.log import CAPACITY, REQUEST
+
+Result = TypeVar("Result")
+
+
+class MirrorAgent(DataSyncAgent):
+    title = "Keeps records in memory, for the conformance suite"
+    mirrors: ClassVar[dict[str, dict[str, Record]]] = {}
+
+    def push(self, changes: Sequence[Change]) -> Outcomes:
+        mirror = self.mirrors[self.context.name]
+        for change in changes:
+            if change.record:
+                mirror[change.key] = change.record
+            else:
+                mirror.pop(change.key, None)
+        return DELIVERED
+
+
+class Job:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.manager = DataSyncAgentManager(host)
+        self._thread = ThreadPoolExecutor(1)
+        self._agents: list[str] = []
+        self._pointer = 0
+
+    def call(self, function: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+        return self._thread.submit(function, *arguments, **options).result()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Callable[..., Any]]:
+        """Gives a function that calls a method of one snapshot, by name."""
+        stack = ExitStack()
+        snapshot = self.call(lambda: stack.enter_context(self.host.snapshot()))
+        try:
+            yield lambda method, *arguments: self.call(getattr(snapshot, method), *arguments)
+        finally:
+            self.call(stack.close)
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Call a method of a new snapshot."""
+        with self.snapshot() as ask:
+            return ask(method, *arguments)
+
+    def new_hints(self) -> list[Hint]:
+        """What has reached the log since the last call."""
+
+        def read() -> list[tuple[int, tuple[Any, ...]]]:
+            with open_store(self.host) as (session, store):
+                sequence(self.host, session, store)
+                return store.log.after(self._pointer, CAPACITY)
+
+        entries = self.call(read)
+        self._pointer = entries[-1][0] if entries else self._pointer
+        return [Hint(*change) for _, change in entries if change[0] != REQUEST]
+
+    def add_agent(self, principal: str, *under: str) -> Callable[[], dict[str, Record]]:
+        """Gives a function that runs the agent, and returns what its receiver then holds."""
+        register_agent_type("mirror", MirrorAgent)
+        name = f"mirror-{uuid4().hex[:8]}"
+        MirrorAgent.mirrors[name] = {}
+        settings = {"under": under}
+        self.call(self.manager.add_agent, name, "mirror", principal=principal, settings=settings)
+        self._agents.append(name)
+        return partial(self._run, name)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        for name in self._agents:
+            del MirrorAgent.mirrors[name]
+
+    def _run(self, name: str) -> dict[str, Record]:
+        run = self.call(self.manager.run, name)
+        assert not run.error, run.error
+        failed = self.call(self.manager.failed, name)
+        assert not failed, failed
+        return MirrorAgent.mirrors[name]

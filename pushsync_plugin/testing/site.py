@@ -1,0 +1,70 @@
+"""What the conformance suite for hosts needs of a site: a few things that editors do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from pushsync_plugin import plugin
+from pushsync_plugin.host import Host
+
+
+class Site(ABC):
+    """Each operation is a transaction of its own, made as the site itself would make it.
+
+    The site may hold other content, also from earlier tests. It must not send signals by hand.
+    """
+
+    host: Host
+
+    @abstractmethod
+    def add_container(self, title: str, parent: str | None = None) -> str:
+        """Return the key of a new folder or category: public at the top, else as its parent."""
+
+    @abstractmethod
+    def add_record(self, title: str, container: str) -> str:
+        """Return the key of a new page or event, which whoever reads its container may read."""
+
+    @abstractmethod
+    def retitle(self, key: str, title: str) -> None:
+        """Of a record or a container."""
+
+    @abstractmethod
+    def retitle_and_abort(self, key: str, title: str) -> None:
+        """Make the edit, with its signals, and roll it back."""
+
+    @abstractmethod
+    def move(self, key: str, container: str) -> None:
+        """A record or a container, which keeps its key."""
+
+    @abstractmethod
+    def protect(self, key: str, reader: str) -> None:
+        """Let only this user or group read a record, or a container with all beneath it."""
+
+    @abstractmethod
+    def publish(self, key: str) -> None:
+        """Undo `protect`. A record becomes public, even in a protected container."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """A record, or a container with all beneath it."""
+
+    @abstractmethod
+    def add_user(self) -> str:
+        """Return "user:ID" of a new user with no rights."""
+
+    @abstractmethod
+    def add_group(self) -> str:
+        """Return "group:ID" of a new, empty group."""
+
+    @abstractmethod
+    def set_members(self, group: str, users: Sequence[str]) -> None:
+        """Make these "user:ID" its only members."""
+
+    def expire(self, key: str, at: float) -> None:
+        """Make a record stop being public at this Unix time."""
+        raise NotImplementedError("Write expire(), or leave can_expire False.")
+
+    def enable(self) -> None:
+        plugin.enable(self.host)
+
+    def disable(self) -> None:
+        plugin.disable(self.host)
