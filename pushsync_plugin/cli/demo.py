@@ -1,5 +1,6 @@
 """The command that serves the sample site."""
 
+import logging
 from pathlib import Path
 
 import click
@@ -38,4 +39,8 @@ def demo(folder: Path | None, port: int | None, files: tuple[Path, ...], bare: b
     """
     from pushsync_plugin.demo.serving import serve
 
-    serve(folder or Path("pushsync-demo"), port, files, bare, click.echo)
+    if folder is None:
+        kind, _, place = click.get_current_context().find_root().params["spec"].partition(":")
+        folder = Path(place if kind == "demo" and place else "pushsync-demo")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
+    serve(folder, port, files, bare, click.echo)

@@ -72,7 +72,7 @@ def get_file(key: str) -> ResponseReturnValue:
 @blueprint.put("/objects/<key:key>/file")
 def put_file(key: str) -> ResponseReturnValue:
     if request.mimetype == "multipart/form-data":
-        part = next(request.files.values(), None) or abort(400, "The form holds no file.")
+        part = next(iter(request.files.values()), None) or abort(400, "The form holds no file.")
         return _attach(key, part.filename or key, part.mimetype, part.stream)
     disposition = parse_options_header(request.headers.get("Content-Disposition"))[1]
     name = request.args.get("name") or disposition.get("filename") or key

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,11 @@ class Attendance:
     def _answers(self) -> bool:
         with socket.socket(socket.AF_UNIX) as probe:
             probe.settimeout(1)
-            return probe.connect_ex(str(self.address)) == 0
+            if probe.connect_ex(str(self.address)) != 0:
+                return False
+            with suppress(OSError):
+                probe.recv(64)  # Hanging up on its greeting would be logged as an error.
+            return True
 
     def _start_server(self) -> subprocess.Popen[bytes] | None:
         with (self.folder / SERVER_LOCK).open("a") as lock:

@@ -78,7 +78,7 @@ class Editor:
         """Make the whole of a seekable stream the object's file."""
         node = self.node(key)
         content.seek(0)
-        digest = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
         described = (name, mime_type, content.seek(0, 2), digest)
         if node.file and node.file[:-1] == described:
             return

@@ -101,6 +101,7 @@ class DemoHost(FlaskHost):
         manager = TransactionManager()
         connection = self.db.open(manager)
         try:
+            manager.begin()  # Only this waits for the server's news; opening does not.
             yield connection
         except BaseException:
             manager.abort()

@@ -1,6 +1,7 @@
 """The sample site as pushsync's jobs see it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice, starmap
@@ -71,9 +72,9 @@ class SiteSnapshot(Snapshot):
     ) -> dict[str, Answer | Failure]:
         find = self._site.nodes.get
         nodes = {key: node for key in keys if (node := find(key)) is not None}
-        ghosts = [node._p_oid for node in nodes.values() if node._p_changed is None]
-        if len(ghosts) > 1:
-            self._connection.prefetch(ghosts)
+        if self._prefetch(nodes.values()):
+            with suppress(POSKeyError):  # It is reported below, for that object alone.
+                self._prefetch(filter(None, map(find, {node.parent for node in nodes.values()})))
         answers: dict[str, Answer | Failure] = {}
         for key, node in nodes.items():
             try:
@@ -81,6 +82,13 @@ class SiteSnapshot(Snapshot):
             except POSKeyError as error:
                 answers[key] = Failure(describe(error))
         return answers
+
+    def _prefetch(self, nodes: Iterable[Node]) -> bool:
+        """Ask the server at once for all that are not in memory. Return whether any were not."""
+        ghosts = [node._p_oid for node in nodes if node._p_changed is None]
+        if len(ghosts) > 1:
+            self._connection.prefetch(ghosts)
+        return bool(ghosts)
 
     def _record(self, rights: Rights, key: str, node: Node) -> Record:
         return Record(

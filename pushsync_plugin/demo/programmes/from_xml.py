@@ -33,8 +33,8 @@ def read_xml(text: str) -> Schedule:
 
 
 def _talk(event: Any) -> Talk:
-    day = next(event.iterancestors("{*}day"), {})
-    room = next(event.iterancestors("{*}room"), {})
+    day: Any = next(event.iterancestors("{*}day"), {})
+    room: Any = next(event.iterancestors("{*}room"), {})
     return Talk(
         id=(event.get("id") or event.get("guid") or "").strip(),
         day=day.get("date", ""),

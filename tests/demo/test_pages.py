@@ -1,0 +1,129 @@
+import re
+from html import unescape
+from io import BytesIO
+
+import pytest
+
+from pushsync_plugin.demo.serving import furnish
+
+
+class Visitor:
+    def __init__(self, app, account=None):
+        self.client = app.test_client()
+        self.get = self.client.get
+        if account:
+            self.submit("/login", account=account)
+
+    def submit(self, path, **changes):
+        """Send a page's form as it was filled in, but for these changes."""
+        page = self.get(path).text
+        fields = re.findall(r'<input (?:type="hidden" )?name="(\w+)" value="([^"]*)"', page)
+        fields += re.findall(r'(?s)<textarea name="(\w+)"[^>]*>(.*?)</textarea>', page)
+        form = {name: unescape(value) for name, value in fields} | changes
+        return self.client.post(path, data=form)
+
+
+@pytest.fixture
+def editor(app, host):
+    furnish(host)
+    return Visitor(app, "editor")
+
+
+def finds(visitor, host, page, words):
+    for name in ("public", "staff"):
+        host.manager.run(name)
+    reply = visitor.get(page, query_string={"q": words})
+    assert reply.status_code == 200
+    return re.findall(r'href="/view/([^"]+)"', reply.text)
+
+
+def test_an_edit_reaches_search_and_protection_withdraws_it_from_the_public_one(editor, host):
+    editor.submit("/edit/neutrinos", title="Counting wombats")
+    assert finds(editor, host, "/search", "wombats") == ["neutrinos"]
+    editor.submit("/protect/seminars", mode="listed")
+    assert finds(editor, host, "/search", "wombats") == []
+    assert finds(editor, host, "/search/staff", "wombats") == ["neutrinos"]
+
+
+def test_saving_an_untouched_form_changes_nothing(editor, host, heard):
+    chair = {"name": "A; B", "role": "chair"}
+    host.edit(lambda site: site.update("neutrinos", speakers=[chair], description="a\r\nb "))
+    heard.clear()
+    assert editor.submit("/edit/neutrinos").status_code == 303
+    assert heard == []
+
+
+def test_an_editor_adds_uploads_moves_and_deletes(editor):
+    page = editor.submit("/add/neutrinos", type="attachment", title="<b>Slides</b>").location
+    key = page.removeprefix("/view/")
+    editor.submit(f"/upload/{key}", file=(BytesIO(b"<script>"), "é.html"))
+    with editor.get(f"/file/{key}") as download:
+        assert download.data == b"<script>"
+        assert download.headers["Content-Disposition"].startswith("attachment")
+    editor.submit(f"/move/{key}", parent="budget")
+    assert "&lt;b&gt;Slides" in editor.get("/view/budget").text
+    assert editor.submit(f"/delete/{key}").location == "/view/budget"
+    assert editor.get(page).status_code == 404
+
+
+def test_a_refused_form_names_the_cause_and_keeps_what_was_typed(editor):
+    reply = editor.submit("/edit/neutrinos", title="Kept", start="soon")
+    assert reply.status_code == 400
+    assert "Expected a date" in reply.text
+    assert 'value="Kept"' in reply.text
+
+
+def test_leaving_the_staff_group_closes_its_pages(app, editor):
+    staff = Visitor(app, "staff")
+    pages = ("/view/budget", "/search/staff")
+    assert [staff.get(page).status_code for page in pages] == [200, 200]
+    editor.submit("/groups?id=staff", members="admin, editor")
+    assert [staff.get(page).status_code for page in pages] == [404, 403]
+
+
+def test_a_visitor_sees_nothing_protected(app, editor):
+    visitor = Visitor(app)
+    assert "Staff meetings" not in visitor.get("/").text
+    assert "committee" not in visitor.get("/view/search-days").text
+    editor.submit("/protect/honest-index", mode="listed")
+    assert visitor.get("/file/honest-index-notes").status_code == 404
+    assert visitor.get("/search/staff?q=budget").status_code == 403
+
+
+def test_the_public_page_does_not_search_an_agent_that_reads_more(app, editor, host):
+    host.manager.remove_agent("public")
+    host.manager.add_agent("public", "sqlite", principal="everything", settings={})
+    assert finds(Visitor(app), host, "/search", "budget") == []
+
+
+def test_a_change_needs_an_editor_and_the_forms_token(app, editor):
+    assert editor.client.post("/delete/neutrinos").status_code == 400
+    assert Visitor(app).client.post("/login", data={"account": "admin"}).status_code == 400
+    assert Visitor(app, "staff").submit("/delete/neutrinos").status_code == 403
+    assert editor.get("/view/neutrinos").status_code == 200
+
+
+def test_the_token_counts_as_an_administrators_login(api, tree):
+    assert api.post("/delete/closed").status_code == 303
+    assert api.get("/api/objects/closed").status_code == 404
+
+
+def test_the_site_answers_under_no_other_name(app):
+    assert app.test_client().get("/login", headers={"Host": "site.example"}).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("onward", "location"),
+    [("/groups", "/groups"), ("//site.example", "/"), ("http://site.example", "/")],
+)
+def test_logging_in_leads_only_to_this_site(app, onward, location):
+    assert Visitor(app).submit(f"/login?next={onward}", account="admin").location == location
+
+
+def test_a_long_listing_goes_on_over_pages(api, tree):
+    keys = [f"t{number}" for number in range(250)]
+    talks = [{"key": key, "type": "contribution", "parent": "event", "title": ""} for key in keys]
+    api.post("/api/objects", json=talks)
+    first = api.get("/view/event").text
+    second = api.get("/view/event" + re.search(r'href="(\?after=[^"]+)"', first)[1]).text
+    assert sorted(re.findall(r'href="/view/(t\d+)"', first + second)) == sorted(keys)

@@ -1,0 +1,91 @@
+import pytest
+
+
+def update(host, key, **fields):
+    host.edit(lambda editor: editor.update(key, **fields))
+
+
+def look(host, key, principal):
+    with host.snapshot() as snapshot:
+        return snapshot.inspect([key], principal)[key], snapshot.load([key], principal)[key]
+
+
+@pytest.mark.parametrize(
+    ("principal", "readable"),
+    [
+        ("anonymous", False),
+        ("user:stranger", False),
+        ("user:editor", True),
+        ("group:staff", True),
+        ("everything", True),
+    ],
+)
+def test_a_talk_inherits_the_readers_of_its_category(host, tree, principal, readable):
+    assert look(host, "talk", principal)[0].readable
+    update(host, "event", parent="closed")
+    facts, _ = look(host, "talk", principal)
+    assert (facts.readable, facts.readers) == (readable, ("group:staff",))
+
+
+def test_a_public_talk_does_not_name_its_protected_event(host, tree):
+    update(host, "event", read=[])
+    update(host, "talk", read=["anonymous"])
+    facts, record = look(host, "talk", "anonymous")
+    assert (facts.readable, facts.ancestors, facts.hidden) == (True, ("open", "event"), ("event",))
+    assert [ancestor.title for ancestor in record.path] == ["Open"]
+
+
+def test_expiry_is_foreseen_and_inherited(host, tree, monkeypatch):
+    update(host, "event", expires=2000)
+    update(host, "talk", expires=3000)
+    monkeypatch.setattr(host, "now", lambda: 1999)
+    facts, _ = look(host, "talk", "user:admin")
+    assert (facts.readable, facts.changes_at) == (True, 2000)
+    monkeypatch.setattr(host, "now", lambda: 2000)
+    facts, _ = look(host, "talk", "user:admin")
+    assert (facts.readable, facts.readers, facts.changes_at) == (False, (), 3000)
+    assert look(host, "talk", "everything")[0].readable
+
+
+def test_protection_alone_leaves_the_time_of_modification(host, tree):
+    before = look(host, "talk", "everything")[1].modified
+    update(host, "talk", read=[])
+    assert look(host, "talk", "everything")[1].modified == before
+    update(host, "talk", title="New")
+    assert look(host, "talk", "everything")[1].modified > before
+
+
+def test_a_principal_exists_once_named_and_stands_by_its_groups(host, tree):
+    def standing():
+        with host.snapshot() as snapshot:
+            return snapshot.standing("user:kim")
+
+    assert standing() is None
+    update(host, "talk", read=["user:kim"])
+    assert standing() == ""
+    host.edit(lambda editor: editor.set_members("team", ["kim"]))
+    assert standing() == "group:team"
+
+
+@pytest.mark.parametrize("root", [None, "event"])
+def test_a_walk_resumes_after_the_object_at_its_cursor_is_deleted(host, tree, root):
+    talks = [
+        {"key": f"t{number}", "type": "contribution", "parent": "event", "title": ""}
+        for number in range(9)
+    ]
+    host.edit(lambda editor: editor.put_all(talks))
+    with host.snapshot() as snapshot:
+        first = snapshot.walk(root, None, 5)
+    host.edit(lambda editor: editor.delete(first.keys[-1]))
+    with host.snapshot() as snapshot:
+        rest = snapshot.walk(root, first.cursor, 100)
+        assert snapshot.count(None) == 12
+    beneath = {"event", "talk", *(talk["key"] for talk in talks)}
+    assert sorted(first.keys + rest.keys) == sorted(beneath if root else beneath | set(tree))
+    assert rest.cursor is None
+
+
+def test_a_snapshot_does_not_see_later_edits(host, tree):
+    with host.snapshot() as snapshot:
+        update(host, "open", read=[])
+        assert snapshot.inspect(["talk"], "anonymous")["talk"].readable
