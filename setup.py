@@ -27,6 +27,7 @@ setup(
         "rich>=13",
         "standardwebhooks>=1",
         "transaction>=4",
+        "urllib3>=2.2",
         "waitress>=3",
         "Werkzeug>=3",
         "WTForms>=3.1",

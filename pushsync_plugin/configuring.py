@@ -26,7 +26,7 @@ from pushsync_plugin.settings import (
 from pushsync_plugin.storage.agent import StoredAgent
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-_SELECTING = ("omit", "under", "rules", "max_record_size")
+_SELECTING = ("omit", "under", "outside", "rules", "max_record_size")
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,10 @@ def checked_settings(
 ) -> dict[str, Any]:
     confine_to: Path | None = host.data_dir if from_web else None
     values = update_settings(agent_type.schema, stored, typed, confine_to=confine_to)
-    if values.get("under") and values["under"] != stored.get("under"):
-        values["under"] = tuple(
-            key if key == "*" or key in stored.get("under", ()) else checked_key(host, key, "under")
-            for key in values["under"]
+    for field in values.keys() & {"under", "outside"}:
+        known = ("*", *stored.get(field, ()))
+        values[field] = tuple(
+            k if k in known else checked_key(host, k, field) for k in values[field]
         )
     changed = changed_settings(agent_type, stored, values)
     if from_web and not changed.isdisjoint(agent_type.address_fields):

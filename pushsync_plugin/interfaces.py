@@ -128,6 +128,9 @@ class IDataSyncAgent(Interface):
     def check_settings(settings):
         """A class method: raise SettingError for values that do not go together."""
 
+    def takes(record):
+        """False for a record that the receiver has no place for, which is then out of scope."""
+
     def render(record):
         """The payload. Raise RecordError for a record that must not go to this receiver."""
 

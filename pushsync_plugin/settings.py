@@ -66,6 +66,10 @@ class IAgentSettings(Interface):
         title="Scope",
         description='Keys of the categories or folders to cover. Empty or "*" is the whole site.',
     )
+    outside = Words(
+        title="Left out of the scope",
+        description="Keys of categories or folders whose content is never sent.",
+    )
     rules = Lines(
         title="Rules",
         description='Send only what matches one of these, such as "added image/* >5MB".',

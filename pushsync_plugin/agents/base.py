@@ -59,6 +59,9 @@ class DataSyncAgent(ABC):
     def format(self) -> Any:
         return JsonFormat(self.settings.omit)
 
+    def takes(self, record: Record) -> bool:
+        return True
+
     def render(self, record: Record) -> bytes:
         return self.format.render(record)
 

@@ -1,5 +1,6 @@
 """agent: add, show, change and remove agents."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -170,7 +171,7 @@ def resume(site: Site, name: str) -> None:
 def remove(site: Site, name: str, withdraw: bool, yes: bool) -> None:
     """Remove an agent, with its settings, ledger and backlog."""
     site.manager.describe(name)
-    if not yes and click.get_text_stream("stdin").isatty():
+    if not yes and sys.stdin.isatty():
         click.confirm(f'Remove "{name}"?', abort=True)
     site.manager.remove_agent(name, withdraw=withdraw)
     click.echo(f'Removed "{name}". Its receiver {"is empty" if withdraw else "keeps its records"}.')

@@ -70,11 +70,13 @@ class Audit:
         with closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
             listing = iter(self._ledger_listing() if self._listing is None else self._listing)
-            while page := {held.key: held for held in islice(listing, _PAGE)}:
-                seen.executemany("INSERT OR IGNORE INTO seen VALUES (?)", zip(page))
+            while copies := list(islice(listing, _PAGE)):
+                page = {held.key: held for held in copies}
+                insert = "INSERT OR IGNORE INTO seen VALUES (?)"
+                twice = {c.key for c in copies if not seen.execute(insert, (c.key,)).rowcount}
                 with self._host.snapshot() as snapshot:
                     _, sightings = self._viewer.look(snapshot, dict.fromkeys(page, LOAD))
-                yield self._judge(sightings, page)
+                yield self._judge(sightings, page, twice)
             cursor = None
             while True:
                 with self._host.snapshot() as snapshot:
@@ -82,7 +84,7 @@ class Audit:
                     query = f"SELECT key FROM seen WHERE key IN ({','.join('?' * len(keys))})"
                     unseen = set(keys).difference(row[0] for row in seen.execute(query, keys))
                     _, sightings = self._viewer.look(snapshot, dict.fromkeys(sorted(unseen), LOAD))
-                yield self._judge(sightings, {})
+                yield self._judge(sightings, {}, set())
                 if cursor is None:
                     return
 
@@ -95,7 +97,7 @@ class Audit:
             if cursor is None:
                 return
 
-    def _judge(self, sightings: list[Sighting], listed: dict[str, Held]) -> Copies:
+    def _judge(self, sightings: list[Sighting], listed: dict[str, Held], twice: set[str]) -> Copies:
         to_mend, report = [], self.report
         for sighting in sightings:
             key = sighting.key
@@ -104,6 +106,7 @@ class Audit:
             if entry and entry.version > self._version:
                 continue  # It was sent while the audit ran.
             kind = self._held_wrongly(sighting, held, entry) if held else _absent(sighting, entry)
+            kind = kind or (STALE if key in twice else None)
             if kind in (MISSING, STALE) and key in self._state.failures:
                 report.failed += 1
             elif kind:

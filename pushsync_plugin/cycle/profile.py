@@ -24,6 +24,7 @@ class Scope:
 
     principal: str
     under: frozenset[str]
+    outside: frozenset[str]
     rules: tuple[Rule, ...]
     omit: tuple[str, ...]
     since: float | None
@@ -35,6 +36,7 @@ class Scope:
         return cls(
             configuration.principal,
             frozenset(() if "*" in settings.under else settings.under),
+            frozenset(settings.outside),
             tuple(map(parse_rule, settings.rules)),
             settings.omit,
             configuration.since,
@@ -47,6 +49,8 @@ class Scope:
 
     def covers(self, key: str, facts: Facts) -> bool:
         if self.under and key not in self.under and self.under.isdisjoint(facts.ancestors):
+            return False
+        if self.outside and not self.outside.isdisjoint((key, *facts.ancestors)):
             return False
         if self.rules and not any(rule.admits_type(facts.type or "") for rule in self.rules):
             return False

@@ -98,7 +98,7 @@ def hold(state: RunningState, now: float, copies: Iterable[tuple[str, str | None
     """The receiver has these keys, under these ids of its own, in some version."""
     for key, remote_id in copies:
         entry = state.ledger.get(key) or Entry("", IN_DOUBT, UNKNOWN, UNKNOWN, 0)
-        remote_id = remote_id or entry.remote_id
+        remote_id = entry.remote_id or remote_id
         doubted = entry._replace(state=IN_DOUBT, remote_id=remote_id, silent_removal=False)
         state.ledger.write({key: doubted})
         # Until it is looked at, the ledger may not know beneath what it lies.

@@ -53,7 +53,7 @@ class Viewer:
 
     def __init__(self, scope: Scope, agent: DataSyncAgent, state: RunningState) -> None:
         self._scope = scope
-        self._essence = agent.essence
+        self._essence, self._takes = agent.essence, agent.takes
         self._ledger = state.ledger
         self._admitted = state.admitted
         self._blanks = {name: getattr(_BLANK, name) for name in scope.omit}
@@ -115,7 +115,7 @@ class Viewer:
             return Sighting(key, reasons, Verdict.BROKEN, facts, exposure, problem=problem)
         if window and not _within(record, *window):
             return Sighting(key, 0, Verdict.PASSED, facts, exposure)
-        if not (events := self._scope.events(record)):
+        if not (events := self._scope.events(record)) or not self._takes(record):
             return Sighting(key, reasons, Verdict.OUT_OF_SCOPE, facts)
         if (since := self._scope.since) is not None and not reasons & ADMIT:
             changed = _within(record, "modified", since, float("inf"))
