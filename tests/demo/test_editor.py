@@ -76,3 +76,17 @@ def test_a_write_back_lands_only_on_a_current_record(host, tree, heard):
     assert heard == [("modified", "talk", False)]
     with host.snapshot() as snapshot:
         assert snapshot.load(["talk"], "anonymous")["talk"].language == "en"
+
+
+@pytest.mark.parametrize("change", [{"title": "New"}, {"read": []}, {"parent": "closed"}])
+def test_an_edit_wakes_no_talk_of_a_large_event(host, tree, change):
+    talk = {"type": "contribution", "parent": "event", "title": ""}
+    host.edit(lambda editor: editor.put_all(talk | {"key": number} for number in range(5000)))
+    host.db.cacheMinimize()
+    with host.editor() as editor:
+        connection = editor.site._p_jar
+        connection.getTransferCounts(clear=True)
+        editor.update("event", **change)
+    loads, stores = connection.getTransferCounts()
+    assert loads < 30
+    assert stores < 8
