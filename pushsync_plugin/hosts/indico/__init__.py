@@ -1,0 +1,1 @@
+"""pushsync as a plugin for Indico 3.3."""

@@ -1,0 +1,56 @@
+"""How we reach Indico's database: by plain rows, and apart from any request."""
+
+from collections.abc import Callable, Collection
+from contextvars import Context
+from typing import Any, TypeVar
+
+from indico.core.db import db
+from indico.core.db.sqlalchemy.util.models import IndicoBaseQuery
+from sqlalchemy.orm import Session
+
+T = TypeVar("T")
+
+
+class Database:
+    """One open transaction."""
+
+    def __init__(self, app: Any, connection: Any) -> None:
+        self.app = app
+        self._connection = connection
+        self.cursor = connection.connection.cursor()
+
+    def rows(self, statement: str, **values: Any) -> list[Any]:
+        self.cursor.execute(statement, values)
+        return self.cursor.fetchall() if self.cursor.description else []
+
+    def rows_for(self, statement: str, ids: Collection[int]) -> list[Any]:
+        """The rows of a statement that names `%(ids)s`. With no ids, nothing is asked."""
+        # PostgreSQL reads one literal much faster than an ARRAY of many.
+        return self.rows(statement, ids=f"{{{','.join(map(str, ids))}}}") if ids else []
+
+    def with_models(self, work: Callable[[], T]) -> T:
+        """Run code that uses Indico's models, inside this transaction."""
+        return apart(self.app, work, self._connection)
+
+
+def apart(app: Any, work: Callable[[], T], connection: Any = None) -> T:
+    """Run Indico's code in an application context and a session of its own.
+
+    The caller may be an administrator's request, whose access keys, network and cached answers
+    must grant an agent nothing, and whose session must survive the end of our context.
+    """
+
+    def run() -> T:
+        sessions = db.session.registry
+        callers = sessions() if sessions.has() else None
+        sessions.clear()
+        try:
+            with app.app_context():
+                if connection is not None:
+                    sessions.set(Session(connection, query_cls=IndicoBaseQuery))
+                return work()
+        finally:
+            if callers is not None:
+                sessions.set(callers)
+
+    return Context().run(run)

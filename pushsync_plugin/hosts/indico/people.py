@@ -1,0 +1,45 @@
+"""The people on events, contributions and subcontributions."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico.tree import Node
+from pushsync_plugin.records import Person
+
+_ROLES = {
+    "event": "(SELECT CASE type WHEN 1 THEN 'speaker' ELSE 'chair' END"
+    " FROM events.events WHERE id = l.event_id)",
+    "contribution": "CASE WHEN is_speaker THEN 'speaker' WHEN author_type = 2 THEN 'co-author'"
+    " ELSE 'author' END",
+    "subcontribution": "'speaker'",
+}
+
+
+def _links(kind: str, columns: str) -> str:
+    return f"""SELECT l.{kind}_id, {columns} FROM events.{kind}_person_links l
+        JOIN events.persons p ON p.id = l.person_id WHERE l.{kind}_id = ANY(%(ids)s)"""
+
+
+def people_on(database: Database, kind: str, ids: Collection[int]) -> dict[int, list[Person]]:
+    # A link's own value, if it has one, overrides the person's.
+    columns = f"""
+        trim(coalesce(l.first_name, p.first_name) || ' ' || coalesce(l.last_name, p.last_name)),
+        coalesce(l.affiliation, p.affiliation), {_ROLES[kind]}"""
+    statement = f"{_links(kind, columns)} ORDER BY l.display_order, l.id"
+    people = defaultdict(list)
+    for number, name, affiliation, role in database.rows_for(statement, ids):
+        people[number].append(Person(name, affiliation, role))
+    return people
+
+
+def users_linked_to(database: Database, nodes: Iterable[Node]) -> dict[str, set[str]]:
+    ids = defaultdict(list)
+    for node in nodes:
+        ids[node.kind].append(node.id)
+    users = defaultdict(set)
+    for kind in ids:
+        statement = f"{_links(kind, 'p.user_id')} AND p.user_id IS NOT NULL"
+        for number, user_id in database.rows_for(statement, ids[kind]):
+            users[f"{kind}:{number}"].add(f"user:{user_id}")
+    return users

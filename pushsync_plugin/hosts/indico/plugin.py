@@ -1,0 +1,37 @@
+"""The plugin that Indico loads."""
+
+from typing import Any, ClassVar
+
+from flask.globals import app_ctx
+from indico.core import signals
+from indico.core.db import db
+from indico.core.plugins import IndicoPlugin, PluginCategory
+
+from pushsync_plugin.hosts.indico.capture import Capture
+from pushsync_plugin.hosts.indico.commands import indico_commands
+from pushsync_plugin.hosts.indico.host import IndicoHost
+
+
+class PushSyncPlugin(IndicoPlugin):
+    """pushsync
+
+    Keeps search engines and other receivers in step with Indico.
+    """
+
+    category = PluginCategory.synchronization
+    configurable = True
+    plugin_config_defaults: ClassVar = {"DATA_DIR": None}
+
+    def init(self) -> None:
+        super().init()
+        app = app_ctx.app
+        self.host = IndicoHost(app, db.engine, self.plugin_config.DATA_DIR)
+        self._capture = Capture(app, db.engine)
+        self.connect(signals.plugin.cli, self._commands)
+        self.connect(signals.core.import_tasks, self._import_tasks)
+
+    def _commands(self, sender: Any, **_: Any) -> Any:
+        return indico_commands(self.host)
+
+    def _import_tasks(self, sender: Any, **_: Any) -> None:
+        import pushsync_plugin.hosts.indico.tasks  # noqa: F401

@@ -1,0 +1,138 @@
+"""Indico at one moment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_hexdigest
+
+from pushsync_plugin.host import Snapshot
+from pushsync_plugin.hosts.indico import principals, walk
+from pushsync_plugin.hosts.indico.content import Content
+from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico.keys import RECORD_KINDS, key_in_url
+from pushsync_plugin.hosts.indico.overrides import access_is_overridden, ask_indico
+from pushsync_plugin.hosts.indico.people import users_linked_to
+from pushsync_plugin.hosts.indico.rights import EVERYBODY, Access, Audience, Rights, needs_speakers
+from pushsync_plugin.hosts.indico.tree import Node, Tree
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Ancestor, Facts, Failure, Page, Record
+
+_NOTE_ON = """SELECT 'note:' || id FROM events.notes WHERE NOT is_deleted AND {}_id = %(id)s"""
+
+
+class Verdict(NamedTuple):
+    readable: bool
+    readers: tuple[str, ...]
+
+
+class IndicoSnapshot(Snapshot):
+    def __init__(self, database: Database, base_url: str) -> None:
+        self._database = database
+        self._base_url = base_url
+        self._tree = Tree(database)
+        self._rights = Rights()
+        self._grants: dict[str, Audience | None] = {ANONYMOUS: EVERYBODY, EVERYTHING: EVERYBODY}
+        self._verdicts: dict[str, dict[str, Verdict | Failure]] = {}
+
+    def standing(self, principal: str) -> str | None:
+        grants = self._grants_of(principal)
+        return grants if grants is None else xxh3_128_hexdigest("\n".join(sorted(grants)).encode())
+
+    def inspect(self, keys: Sequence[str], principal: str) -> Mapping[str, Facts | Failure]:
+        nodes = self._nodes(keys)
+        verdicts = self._judge(principal)
+        hidden: dict[tuple[str, ...], tuple[str, ...]] = {}
+        facts: dict[str, Facts | Failure] = {}
+        for node in nodes:
+            verdict, ancestors = verdicts[node.key], node.ancestors
+            if isinstance(verdict, Failure):
+                facts[node.key] = verdict
+                continue
+            if ancestors not in hidden:
+                hidden[ancestors] = tuple(key for key in ancestors if not _reads(verdicts[key]))
+            record_type = node.kind if node.kind in RECORD_KINDS else None
+            facts[node.key] = Facts(record_type, ancestors, *verdict, hidden[ancestors])
+        return facts
+
+    def load(self, keys: Sequence[str], principal: str) -> Mapping[str, Record | Failure]:
+        nodes = [node for node in self._nodes(keys) if node.kind in RECORD_KINDS]
+        verdicts = self._judge(principal)
+        paths: dict[tuple[str, ...], tuple[Ancestor, ...]] = {}
+        records: dict[str, Record | Failure] = {}
+        for node, fields in Content(self._database, self._base_url).fields(nodes):
+            verdict = verdicts[node.key]
+            if isinstance(fields, Failure):
+                records[node.key] = fields
+            elif isinstance(verdict, Failure):
+                records[node.key] = verdict
+            else:
+                if (path := paths.get(node.ancestors)) is None:
+                    shown = (self._tree.nodes[k] for k in node.ancestors if _reads(verdicts[k]))
+                    path = tuple(Ancestor(each.key, each.title, each.kind) for each in shown)
+                    paths[node.ancestors] = path
+                records[node.key] = Record(
+                    node.key, node.kind, path=path, readers=verdict.readers, **fields
+                )
+        return records
+
+    def walk(self, root: str | None, cursor: Any, limit: int) -> Page:
+        roots = [None] if root is None else self._nodes([root])
+        return walk.walk(self._database, roots[0], cursor, limit) if roots else Page([], None)
+
+    def count(self, root: str | None) -> int:
+        roots = [None] if root is None else self._nodes([root])
+        return walk.count(self._database, roots[0]) if roots else 0
+
+    def principals(self, query: str, limit: int) -> list[tuple[str, str]]:
+        return principals.search(self._database, query.replace("\0", ""), limit)
+
+    def key_for_url(self, url: str) -> str | None:
+        key = key_in_url(url) if url.startswith((f"{self._base_url}/", "/")) else None
+        for node in self._nodes([key] if key else []):
+            if node.event and node.kind != "note" and url.rstrip("/").endswith("/note"):
+                column = "linked_event" if node.kind == "event" else node.kind
+                notes = self._database.rows(_NOTE_ON.format(column), id=node.id)
+                return notes[0][0] if notes else None
+            return key
+        return None
+
+    def _nodes(self, keys: Sequence[str]) -> list[Node]:
+        new = self._tree.fetch(keys)
+        self._rights.decide(new, users_linked_to(self._database, filter(needs_speakers, new)))
+        nodes = self._tree.nodes
+        return [node for key in keys if (node := nodes.get(key)) and node.kind != "folder"]
+
+    def _grants_of(self, principal: str) -> Audience | None:
+        if principal not in self._grants:
+            self._grants[principal] = principals.grants_of(self._database, principal)
+        return self._grants[principal]
+
+    def _judge(self, principal: str) -> dict[str, Verdict | Failure]:
+        """This principal's verdict on every node so far."""
+        verdicts = self._verdicts.setdefault(principal, {})
+        waiting = {
+            key: access
+            for key, access in self._rights.access.items()
+            if key not in verdicts and not key.startswith("folder:")
+        }
+        grants = self._grants_of(principal) or EVERYBODY
+
+        def judge(access: Access, can_access: bool | None = None) -> Verdict:
+            if can_access is None:
+                readable = access.admits(grants)
+            else:
+                readable = can_access and access._replace(by_acl=()).admits(grants)
+            return Verdict(readable or principal == EVERYTHING, access.readers())
+
+        if waiting and access_is_overridden():
+            asking_as = principal if principal in grants else ANONYMOUS
+            answers = self._database.with_models(lambda: ask_indico(waiting, asking_as))
+            for key, answer in answers.items():
+                verdicts[key] = answer if isinstance(answer, Failure) else judge(*answer)
+        else:
+            shared = {access: judge(access) for access in set(waiting.values())}
+            verdicts.update((key, shared[access]) for key, access in waiting.items())
+        return verdicts
+
+
+def _reads(verdict: Verdict | Failure) -> bool:
+    return isinstance(verdict, Verdict) and verdict.readable

@@ -1,0 +1,181 @@
+"""Where objects stand, with their protection: a few queries for a batch of any size."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico.keys import ids_by_kind
+
+
+class Entry(NamedTuple):
+    """One line of an ACL."""
+
+    grant: str
+    full_access: bool
+    permissions: list[str]
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    kind: str
+    id: int
+    key: str
+    title: str
+    mode: int
+    """Indico's ProtectionMode."""
+    options: Any
+    """What else its kind has that bears on rights."""
+    parent: "Node | None" = None
+    """For an attachment this is its folder, which is no ancestor."""
+    event: "Node | None" = None
+    ancestors: tuple[str, ...] = ()
+    acl: list[Entry] = field(default_factory=list)
+
+
+def _event_setting(module: str, name: str, default: str) -> str:
+    return f"""coalesce((SELECT value FROM events.settings
+        WHERE event_id = e.id AND module = '{module}' AND name = '{name}'), '{default}')"""
+
+
+_LINKED_OBJECT = """coalesce('subcontribution:' || subcontribution_id,
+    'contribution:' || contribution_id, 'session:' || session_id, 'event:' || linked_event_id"""
+
+# Each gives id, parent's key, title, protection mode and options. Children come before parents.
+_NODES = {
+    "attachment": """SELECT id, 'folder:' || folder_id, title, protection_mode, NULL
+        FROM attachments.attachments WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
+    "folder": f"""SELECT id, {_LINKED_OBJECT}, 'category:' || category_id), '', protection_mode,
+            ARRAY[is_hidden, is_always_visible]
+        FROM attachments.folders WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
+    "note": f"""SELECT id, {_LINKED_OBJECT}), '', 1, NULL
+        FROM events.notes WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
+    "subcontribution": """SELECT id, 'contribution:' || contribution_id, title, 1, NULL
+        FROM events.subcontributions WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
+    "contribution": """SELECT id, coalesce('session:' || session_id, 'event:' || event_id),
+            title, protection_mode, NULL
+        FROM events.contributions WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
+    "session": """SELECT id, 'event:' || event_id, title, protection_mode, NULL
+        FROM events.sessions WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
+    "event": f"""SELECT id, 'category:' || category_id, title, protection_mode, json_build_object(
+            'visibility', visibility,
+            'speakers_submit', subcontrib_speakers_can_submit,
+            'published', {_event_setting("contributions", "published", "true")},
+            'managers_only', {_event_setting("attachments", "managers_only", "false")},
+            'coordinators_manage',
+                {_event_setting("sessions", "coordinators_manage_contributions", "false")})
+        FROM events.events e WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
+    "category": """WITH RECURSIVE chain(id) AS (
+            SELECT unnest(%(ids)s::int[])
+            UNION SELECT parent_id FROM categories.categories JOIN chain USING (id))
+        SELECT id, 'category:' || parent_id, title, protection_mode,
+            json_build_object('visibility', visibility)
+        FROM categories.categories JOIN chain USING (id) WHERE NOT is_deleted""",
+}
+
+# Receivers know users and groups, so a role or an address stands for its users. A registration
+# form keeps its name, or each registration would alter every record of the event. Networks belong
+# to a request, and so have no grant.
+_GRANTS = {
+    "user": "'user:' || p.user_id",
+    "group": "'group:' || local_group_id, 'group:' || mp_group_provider || ':' || mp_group_name",
+    "category_role": "'user:' || category_role.user_id",
+    "event_role": "'user:' || event_role.user_id",
+    "form": "'registration_form:' || registration_form_id",
+    "email": """(SELECT 'user:' || e.user_id FROM users.emails e
+        WHERE e.email = p.email AND NOT e.is_user_deleted)""",
+}
+_ROLE_MEMBERS = {"category_role": "categories.role_members", "event_role": "events.role_members"}
+_NOT_IN_ACL = {
+    "category": ("event_role", "form", "email"),
+    "folder": ("email",),
+    "attachment": ("email",),
+}
+ACL_TABLES = {
+    "category": "categories.principals",
+    "event": "events.principals",
+    "session": "events.session_principals",
+    "contribution": "events.contribution_principals",
+    "folder": "attachments.folder_principals",
+    "attachment": "attachments.attachment_principals",
+}
+_READ_ONLY_ACLS = ("folder", "attachment")
+PUBLIC_MODE, INHERITING, PROTECTED = range(3)
+
+
+def kinds_naming(grant: str) -> list[str]:
+    """The kinds whose ACLs can name this sort of principal."""
+    return [kind for kind in ACL_TABLES if grant not in _NOT_IN_ACL.get(kind, ())]
+
+
+def _acl_statement(kind: str) -> str:
+    grants = {name: sql for name, sql in _GRANTS.items() if kind in kinds_naming(name)}
+    powers = "false, ARRAY[]::text[]" if kind in _READ_ONLY_ACLS else "full_access, permissions"
+    members = " ".join(
+        f"LEFT JOIN {table} {role} ON {role}.role_id = {role}_id"
+        for role, table in _ROLE_MEMBERS.items()
+        if role in grants
+    )
+    return f"""SELECT {kind}_id, coalesce({", ".join(grants.values())}), {powers}
+        FROM {ACL_TABLES[kind]} p {members} WHERE {kind}_id = ANY(%(ids)s)"""
+
+
+_ACLS = {kind: _acl_statement(kind) for kind in ACL_TABLES}
+
+
+class Tree:
+    """The live objects that were asked for, and their ancestors."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._asked: set[str] = set()
+        self.nodes: dict[str, Node] = {}
+
+    def fetch(self, keys: Iterable[str]) -> list[Node]:
+        """Add these keys, and return the nodes that are new, parents first."""
+        missing = set(keys) - self._asked
+        self._asked |= missing
+        wanted = ids_by_kind(missing)
+        children: defaultdict[str | None, list[Node]] = defaultdict(list)
+        for kind, statement in _NODES.items():
+            found = {}
+            for number, parent, title, mode, options in self._database.rows_for(
+                statement, wanted[kind]
+            ):
+                if (key := f"{kind}:{number}") in self.nodes:
+                    continue
+                node = found[number] = Node(kind, number, key, title, mode, options)
+                children[parent].append(node)
+                if parent and parent not in self._asked:
+                    self._asked.add(parent)
+                    parent_kind, _, parent_id = parent.partition(":")
+                    wanted[parent_kind].add(int(parent_id))
+            self._fetch_acls(kind, found)
+        return self._attach(children)
+
+    def _fetch_acls(self, kind: str, nodes: dict[int, Node]) -> None:
+        if kind in _READ_ONLY_ACLS:
+            nodes = {number: node for number, node in nodes.items() if node.mode == PROTECTED}
+        if kind in _ACLS:
+            for number, grant, full, permissions in self._database.rows_for(_ACLS[kind], nodes):
+                if grant:
+                    nodes[number].acl.append(Entry(grant, full, permissions))
+
+    def _attach(self, children: dict[str | None, list[Node]]) -> list[Node]:
+        """Work down from what is live. What is never reached lies beneath something deleted."""
+        attached = []
+        parents = [None, *(self.nodes[key] for key in children if key in self.nodes)]
+        while parents:
+            parent = parents.pop()
+            ancestors = parent.ancestors if parent else ()
+            if parent and parent.kind != "folder":
+                ancestors += (parent.key,)
+            for node in children.get(parent.key if parent else None, ()):
+                node.parent, node.ancestors = parent, ancestors
+                node.event = node if node.kind == "event" else parent.event if parent else None
+                self.nodes[node.key] = node
+                attached.append(node)
+                if node.key in children:
+                    parents.append(node)
+        return attached

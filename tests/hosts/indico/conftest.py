@@ -1,0 +1,57 @@
+"""One Indico for the whole suite, loaded into this process, with a fresh database for each test."""
+
+import os
+from contextlib import closing
+
+import pytest
+from indico.core.auth import multipass
+from indico.core.cache import cache
+from indico.core.db import db
+from indico.core.plugins import plugin_engine
+from indico.web.flask.app import make_app
+
+from pushsync_plugin.testing.job import Job
+from tests.hosts.indico.editing import Editor
+from tests.hosts.indico.installation import Installation, Postgres
+
+DIRECTORY = {"type": "static", "identities": {}, "groups": {}, "group_cache_ttl": 0}
+
+
+@pytest.fixture(scope="session")
+def installation():
+    providers = {"IDENTITY_PROVIDERS": {"directory": DIRECTORY}}
+    with Postgres() as postgres, Installation(postgres, "site", **providers) as installation:
+        yield installation
+
+
+@pytest.fixture(scope="session")
+def app(installation):
+    os.environ["INDICO_CONFIG"] = str(installation.config)
+    return make_app()
+
+
+@pytest.fixture
+def host(app, installation):
+    """The plugin's host on an empty site, not yet enabled."""
+    host = plugin_engine.get_plugin("pushsync", app).host
+    yield host
+    host.close()
+    with app.app_context():
+        db.session.remove()
+        db.engine.dispose()
+        cache.clear()
+        multipass.identity_providers["directory"].settings["groups"].clear()
+    installation.start_afresh()
+
+
+@pytest.fixture
+def job(host):
+    """Runs agents as a scheduled job would, on a site where the plugin is enabled."""
+    with closing(Job(host)) as job:
+        job.manager.enable()
+        yield job
+
+
+@pytest.fixture
+def edit(app, host):
+    return Editor(app)

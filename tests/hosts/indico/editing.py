@@ -1,0 +1,164 @@
+"""Makes and changes Indico's objects through its own models."""
+
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from io import BytesIO
+
+import flask
+from indico.core.db import db
+from indico.core.db.sqlalchemy.descriptions import RenderMode
+from indico.core.db.sqlalchemy.protection import ProtectionMode
+from indico.modules.attachments.models.attachments import Attachment, AttachmentFile, AttachmentType
+from indico.modules.attachments.models.folders import AttachmentFolder
+from indico.modules.categories import Category
+from indico.modules.events import Event
+from indico.modules.events.contributions import Contribution
+from indico.modules.events.contributions.models.persons import (
+    ContributionPersonLink,
+    SubContributionPersonLink,
+)
+from indico.modules.events.contributions.models.subcontributions import SubContribution
+from indico.modules.events.models.events import EventType
+from indico.modules.events.models.persons import EventPerson, EventPersonLink
+from indico.modules.events.notes.models.notes import EventNote
+from indico.modules.events.registration.models.forms import RegistrationForm
+from indico.modules.events.registration.models.registrations import Registration, RegistrationState
+from indico.modules.events.sessions import Session
+from indico.modules.groups.models.groups import LocalGroup
+from indico.modules.users import User
+
+START = datetime(2030, 5, 6, 8, tzinfo=UTC)
+PUBLIC, INHERITING, PROTECTED = ProtectionMode
+MODELS = {
+    "category": Category,
+    "event": Event,
+    "session": Session,
+    "contribution": Contribution,
+    "subcontribution": SubContribution,
+    "attachment": Attachment,
+    "note": EventNote,
+    "user": User,
+    "group": LocalGroup,
+}
+_KINDS = {model: kind for kind, model in MODELS.items()}
+_LINKS = {
+    Event: EventPersonLink,
+    Contribution: ContributionPersonLink,
+    SubContribution: SubContributionPersonLink,
+}
+
+
+def key_of(thing):
+    return f"{_KINDS[type(thing)]}:{thing.id}"
+
+
+def get(key):
+    kind, number = key.split(":")
+    return MODELS[kind].get(int(number))
+
+
+class Editor:
+    """`with edit():` is one transaction, as a Celery task or a script would make it."""
+
+    def __init__(self, app):
+        self.app = app
+
+    @contextmanager
+    def __call__(self):
+        with self.app.test_request_context(base_url=self.app.config["INDICO"]["BASE_URL"]):
+            yield
+            db.session.commit()
+
+
+def log_in(user):
+    flask.session.set_session_user(user)
+    flask.g.pop("memoize_cache", None)
+    assert flask.session.user == user
+    return user
+
+
+def add(thing):
+    db.session.add(thing)
+    db.session.flush()
+    return thing
+
+
+def user(name, **values):
+    return add(
+        User(first_name=name, last_name="Doe", email=f"{name.lower()}@example.com", **values)
+    )
+
+
+def group(name, *members):
+    return add(LocalGroup(name=name, members=set(members)))
+
+
+def category(title, parent=None, **values):
+    return add(
+        Category(title=title, parent=parent or Category.get_root(), timezone="UTC", **values)
+    )
+
+
+def event(title, category, **values):
+    usual = {
+        "creator": User.get_system_user(),
+        "type_": EventType.conference,
+        "start_dt": START,
+        "end_dt": START + timedelta(days=2),
+        "timezone": "Europe/Zurich",
+    }
+    return add(Event(title=title, category=category, **usual | values))
+
+
+def session(title, event, **values):
+    return add(Session(title=title, event=event, **values))
+
+
+def talk(title, event, **values):
+    return add(Contribution(title=title, event=event, duration=timedelta(minutes=20), **values))
+
+
+def subtalk(title, talk, **values):
+    duration = timedelta(minutes=5)
+    return add(SubContribution(title=title, contribution=talk, duration=duration, **values))
+
+
+def speaker(thing, user, **values):
+    person = EventPerson.for_user(user, thing.event)
+    thing.person_links.append(link := _LINKS[type(thing)](person=person, **values))
+    return add(link)
+
+
+def folder(title, thing, **values):
+    return add(AttachmentFolder(title=title, object=thing, **values))
+
+
+def attachment(title, folder, content=b"text", filename="notes.txt", uploader=None, **values):
+    uploader = uploader or User.get_system_user()
+    made = Attachment(title=title, folder=folder, user=uploader, type=AttachmentType.file, **values)
+    upload(made, content, filename)
+    return add(made)
+
+
+def upload(attachment, content, filename="notes.txt"):
+    attachment.file = AttachmentFile(
+        user=attachment.user, filename=filename, content_type="text/plain"
+    )
+    attachment.file.save(BytesIO(content))
+
+
+def note(html, thing, author=None):
+    made = EventNote.get_or_create(thing)
+    made.create_revision(RenderMode.html, html, author or User.get_system_user())
+    return add(made)
+
+
+def registration_form(title, event):
+    return add(RegistrationForm(title=title, event=event, currency="EUR"))
+
+
+def registration(form, user, state=RegistrationState.complete):
+    names = {"first_name": user.first_name, "last_name": user.last_name, "email": user.email}
+    made = Registration(registration_form=form, user=user, state=state, currency="EUR", **names)
+    form.event.registrations.append(made)
+    return add(made)

@@ -1,0 +1,373 @@
+"""A small site on which every kind of edit that bears on records is made at random."""
+
+import random
+from datetime import timedelta
+from itertools import count
+
+from indico.core.auth import multipass
+from indico.core.db import db
+from indico.core.db.sqlalchemy.principals import EmailPrincipal
+from indico.modules.attachments.settings import attachments_settings
+from indico.modules.auth import Identity
+from indico.modules.categories.models.roles import CategoryRole
+from indico.modules.events.contributions import contribution_settings
+from indico.modules.events.contributions.models.types import ContributionType
+from indico.modules.events.models.roles import EventRole
+from indico.modules.events.operations import clone_event
+from indico.modules.events.sessions import session_settings
+from indico.modules.events.settings import event_language_settings
+from indico.modules.events.timetable.models.entries import TimetableEntry
+from indico.modules.events.util import track_location_changes, track_time_changes
+from indico.modules.groups import GroupProxy
+from indico.modules.networks.models.networks import IPNetworkGroup
+from indico.modules.rb.models.locations import Location
+from indico.modules.rb.models.rooms import Room
+
+from tests.hosts.indico import editing as make
+from tests.hosts.indico.editing import INHERITING, PROTECTED, PUBLIC, get, key_of
+from tests.hosts.indico.oracle import is_live, live
+
+PERMISSIONS = {
+    make.Category: ["create"],
+    make.Event: ["submit", "contributions", "registration"],
+    make.Session: ["coordinate"],
+    make.Contribution: ["submit"],
+}
+GROWTH = ("category", "event", "session", "talk", "subtalk", "folder", "attachment", "note")
+CLONED = {"event_protection", "event_roles", "timetable", "attachments", "notes"}
+
+
+class NothingToEdit(Exception):
+    pass
+
+
+class RandomSite:
+    def __init__(self, edit, seed):
+        self.edit = edit
+        self.random = random.Random(seed)
+        self.history = []
+        self._numbers = count()
+        with edit():
+            users = [make.user(name) for name in ("Ada", "Ben", "Cy")]
+            for user in users:
+                make.add(Identity(user=user, provider="directory", identifier=user.first_name))
+            self._users = [key_of(user) for user in users]
+            # To Indico, a group's agent is a user who is in that group and nothing else.
+            insider, outsider = make.user("Insider"), make.user("Outsider")
+            make.add(Identity(user=outsider, provider="directory", identifier="Outsider"))
+            self._group = key_of(make.group("Staff", insider))
+            self._directory = multipass.identity_providers["directory"].settings["groups"]
+            self._directory["physics"] = ["Outsider"]
+            self.principals = {key: key for key in self._users} | {
+                "anonymous": None,
+                self._group: key_of(insider),
+                "group:directory:physics": key_of(outsider),
+            }
+            make.add(IPNetworkGroup(name="Campus"))
+            place = {"building": "1", "floor": "2", "number": "3", "owner": insider}
+            make.add(Room(location=Location(name="Campus"), **place))
+        for name in GROWTH * 2 + GROWTH[3:] * 2:
+            self.make_edit(f"add_{name}")
+
+    def make_edit(self, name=None):
+        # Rights are the heart of it, so those edits come more often.
+        names = [each[5:] for each in dir(self) if each.startswith("edit_")]
+        name = name or self.random.choice(names + ["grant"] * 9 + ["protection"] * 4)
+        with self.edit():
+            try:
+                with track_location_changes(), track_time_changes():
+                    self.history.append((name, repr(getattr(self, f"edit_{name}")())))
+                    db.session.flush()
+            except NothingToEdit:
+                db.session.rollback()
+
+    def _pick(self, things):
+        if not (things := list(things)):
+            raise NothingToEdit
+        return self.random.choice(things)
+
+    def _any(self, *kinds):
+        return self._pick(live(*kinds))
+
+    def _row(self, model):
+        return self._pick(model.query.order_by(model.id))
+
+    def _folders(self):
+        return filter(is_live, make.AttachmentFolder.query.order_by("id"))
+
+    def _user(self):
+        return get(self._pick(self._users))
+
+    def _title(self):
+        return f"Title {next(self._numbers)}"
+
+    def _flip(self):
+        return self.random.random() < 0.5
+
+    def _guarded(self):
+        guarded = live("category", "event", "session", "contribution", "attachment")
+        model = self._pick([*PERMISSIONS, make.Event, make.Attachment, make.AttachmentFolder])
+        return self._pick(each for each in (*guarded, *self._folders()) if type(each) is model)
+
+    def edit_add_category(self):
+        return make.category(self._title(), self._any("category"))
+
+    def edit_add_event(self):
+        event = make.event(self._title(), self._any("category"))
+        make.add(EventRole(event=event, name="Role", code="R", color="005272"))
+        make.registration_form("Form", event)
+        return event
+
+    def edit_add_session(self):
+        return make.session(self._title(), self._any("event"))
+
+    def edit_add_talk(self):
+        parent = self._any("event", "session")
+        return make.talk(self._title(), parent.event, session=getattr(parent, "session", None))
+
+    def edit_add_subtalk(self):
+        return make.subtalk(self._title(), self._any("contribution"))
+
+    def edit_add_folder(self):
+        kind = self._pick(["category", "event", "session", "contribution", "subcontribution"])
+        return make.folder(self._title(), self._any(kind))
+
+    def edit_add_attachment(self):
+        return make.attachment(self._title(), self._pick(self._folders()), uploader=self._user())
+
+    def edit_add_note(self):
+        thing = self._any("event", "session", "contribution", "subcontribution")
+        return make.note(f"<p>{self._title()}</p>", thing, self._user())
+
+    def edit_protection(self):
+        thing = self._guarded()
+        modes = {PUBLIC, INHERITING, PROTECTED} - thing.disallowed_protection_modes
+        if getattr(thing, "is_root", False):
+            modes.remove(INHERITING)
+        if getattr(thing, "is_unlisted", False):
+            raise NothingToEdit
+        thing.protection_mode = self._pick(sorted(modes - {thing.protection_mode}))
+        return thing
+
+    def edit_grant(self):
+        thing = self._guarded()
+        entry = type(thing).acl_entries.prop.mapper.class_
+        event = (thing.folder if isinstance(thing, make.Attachment) else thing).__dict__
+        event = make.Event.get(event["event_id"]) if event.get("event_id") else None
+        event = thing if isinstance(thing, make.Event) else event
+        choices = [self._user(), get(self._group).proxy, GroupProxy("physics", "directory")]
+        choices += CategoryRole.query.order_by("id").limit(1)
+        if event:
+            choices += [*event.roles, *event.registration_forms]
+        if entry.allow_emails:
+            choices.append(EmailPrincipal("guest@example.com"))
+        if entry.allow_networks:
+            choices.append(IPNetworkGroup.query.one())
+        principal = self._pick(choices)
+        rights = {"read_access": True}
+        if type(thing) in PERMISSIONS and not isinstance(
+            principal, IPNetworkGroup | make.RegistrationForm
+        ):
+            permitted = {"add_permissions": {self._pick(PERMISSIONS[type(thing)])}}
+            rights = self._pick([rights, {"full_access": True}, permitted, permitted])
+        thing.update_principal(principal, quiet=True, **rights)
+        return thing, principal, rights
+
+    def edit_revoke(self):
+        thing = self._guarded()
+        entry = self._pick(sorted(thing.acl_entries, key=lambda entry: entry.id))
+        thing.remove_principal(entry.principal, quiet=True)
+        return thing
+
+    def edit_group_membership(self):
+        if self._flip():
+            get(self._group).members ^= {self._user()}
+        else:
+            self._user().local_groups ^= {get(self._group)}
+
+    def edit_directory(self):
+        members = set(self._directory["physics"]) ^ {self._pick(["Ada", "Ben", "Cy"])}
+        self._directory["physics"] = list(members)
+
+    def edit_event_role(self):
+        if self._flip():
+            self._row(EventRole).members ^= {self._user()}
+        else:
+            self._user().event_roles ^= {self._row(EventRole)}
+
+    def edit_category_role(self):
+        root = make.Category.get_root()
+        role = CategoryRole.query.first() or make.add(
+            CategoryRole(category=root, name="Role", code="R", color="005272")
+        )
+        role.members ^= {self._user()}
+
+    def edit_registration(self):
+        form, user = self._row(make.RegistrationForm), self._user()
+        known = make.Registration.query.filter_by(registration_form=form, user=user).first()
+        if known:
+            known.state = self._pick(make.RegistrationState)
+        else:
+            make.registration(form, user)
+
+    def edit_address(self):
+        if owner := make.User.query.filter(make.User.all_emails == "guest@example.com").first():
+            owner.secondary_emails.remove("guest@example.com")
+        else:
+            self._user().secondary_emails.add("guest@example.com")
+
+    def edit_administrator(self):
+        user = self._user()
+        user.is_admin = not user.is_admin and self._flip()
+
+    def edit_speaker(self):
+        thing, user = self._any("event", "contribution", "subcontribution"), self._user()
+        if link := next((each for each in thing.person_links if each.person.user == user), None):
+            thing.person_links.remove(link)
+        else:
+            make.speaker(thing, user)
+        return thing, user
+
+    def edit_person(self):
+        person = self._row(make.EventPerson)
+        if self._flip():
+            person.last_name = self._title()
+        else:
+            person.user, person.email = None, ""
+        return person
+
+    def edit_user_name(self):
+        self._user().last_name = self._title()
+
+    def edit_publication(self):
+        event = self._any("event")
+        if contribution_settings.get(event, "published"):
+            contribution_settings.set(event, "published", False)
+        elif self._flip():
+            contribution_settings.set(event, "published", True)
+        else:
+            contribution_settings.delete(event, "published")
+        return event
+
+    def edit_event_options(self):
+        event = self._any("event")
+        match self.random.randrange(5):
+            case 0:
+                attachments_settings.set(event, "managers_only", self._flip())
+            case 1:
+                session_settings.set(event, "coordinators_manage_contributions", True)
+            case 2:
+                event.subcontrib_speakers_can_submit ^= True
+            case 3:
+                event.access_key = "secret"
+            case 4:
+                event_language_settings.set(event, "default_locale", self._pick(["fr_FR", "de_DE"]))
+        return event
+
+    def edit_visibility(self):
+        thing = self._any("event", "category")
+        thing.visibility = self._pick([None, 1, 2] + [0] * isinstance(thing, make.Event))
+        return thing
+
+    def edit_folder_visibility(self):
+        folder = self._pick(self._folders())
+        states = [(False, True), (False, False), (False, False), (True, False)]
+        folder.is_hidden, folder.is_always_visible = self._pick(states)
+        return folder
+
+    def edit_move_event(self):
+        event = self._any("event")
+        event.category = self._pick([None, *live("category")])
+        if event.category is None:
+            event.protection_mode = INHERITING
+        return event
+
+    def edit_move_category(self):
+        category, target = self._any("category"), self._any("category")
+        if category.id in target.chain_ids:
+            raise NothingToEdit
+        category.move(target)
+        return category
+
+    def edit_move_talk(self):
+        talk = self._pick(each for each in live("contribution") if not each.timetable_entry)
+        talk.session = self._pick([None, *sorted(talk.event.sessions, key=key_of)])
+        return talk
+
+    def edit_move_attachment(self):
+        attachment = self._any("attachment")
+        attachment.folder = self._pick(self._folders())
+        return attachment
+
+    def edit_rename(self):
+        kind = self._pick([k for k in make.MODELS if k not in ("user", "group", "note")])
+        thing = self._any(kind)
+        thing.title = self._title()
+        return thing
+
+    def edit_content(self):
+        thing = self._any("event", "contribution", "subcontribution", "attachment")
+        if isinstance(thing, make.Attachment) and self._flip():
+            make.upload(thing, self._title().encode())
+        else:
+            thing.description = self._title()
+        return thing
+
+    def edit_location(self):
+        thing = self._any("event", "session", "contribution")
+        room = Room.query.one()
+        places = [{"room": room, "venue": room.location}, {"room_name": self._title()}]
+        with db.session.no_autoflush:
+            thing.location_data = {"inheriting": False} | self._pick(places)
+        return thing
+
+    def edit_room(self):
+        if self._flip():
+            Room.query.one().verbose_name = self._title()
+        else:
+            Location.query.one().name = self._title()
+
+    def edit_talk_type(self):
+        talk = self._any("contribution")
+        if talk.type:
+            talk.type.name = self._title()
+        else:
+            talk.type = ContributionType(event=talk.event, name=self._title())
+        return talk
+
+    def edit_schedule(self):
+        talk = self._pick(each for each in live("contribution") if not each.session)
+        start = make.START + timedelta(hours=self.random.randrange(9))
+        if not talk.timetable_entry:
+            make.add(TimetableEntry(event=talk.event, object=talk, start_dt=start))
+        elif self._flip():
+            talk.timetable_entry.start_dt = start
+        else:
+            talk.timetable_entry = None
+        return talk
+
+    def edit_delete(self):
+        thing = self._pick([*live(), *live("session"), *self._folders()])
+        if isinstance(thing, make.Contribution):
+            thing.timetable_entry = None
+        thing.is_deleted = True
+        return thing
+
+    def edit_restore(self):
+        models = (make.Event, make.Session, make.Contribution, make.AttachmentFolder)
+        thing = self._pick(
+            each
+            for model in models
+            for each in model.query.filter_by(is_deleted=True).order_by("id")
+        )
+        thing.is_deleted = False
+        return thing
+
+    def edit_clone(self):
+        event = self._any("event")
+        if len(live("event")) > 3 or any(
+            each.session and each.session.is_deleted for each in event.contributions
+        ):
+            raise NothingToEdit
+        make.log_in(self._user())
+        return clone_event(event, 0, event.start_dt, CLONED, event.category)

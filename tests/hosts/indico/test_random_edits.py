@@ -1,0 +1,49 @@
+"""After any edits, each principal's agent holds exactly what Indico shows that principal."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+from tests.hosts.indico.editing import key_of
+from tests.hosts.indico.oracle import live, shown_to
+from tests.hosts.indico.random_site import RandomSite
+
+SEEDS = range(int(os.environ.get("PUSHSYNC_SEEDS", "3")))
+
+
+def undated(records):
+    return {key: replace(record, modified=None) for key, record in records.items()}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_agent_holds_what_indico_shows_its_principal(job, edit, seed):
+    site = RandomSite(edit, seed)
+    agents = {principal: job.add_agent(principal) for principal in site.principals}
+    complete = job.add_agent(EVERYTHING)
+    withheld = 0
+    for _ in range(12):
+        for _ in range(12):
+            site.make_edit()
+        records = complete()
+        with edit():
+            assert records.keys() == set(map(key_of, live())), site.history
+        for principal, user in site.principals.items():
+            shown = shown_to(edit, user)
+            assert agents[principal]().keys() == shown, (principal, site.history)
+            named = {key for key in records if {principal, ANONYMOUS} & set(records[key].readers)}
+            assert named <= shown, (principal, site.history)
+            withheld += len(records) - len(shown)
+    assert withheld > 20, "The seed protects too little to prove anything."
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_edit_goes_unheard(job, edit, seed):
+    site = RandomSite(edit, -1 - seed)
+    complete = job.add_agent(EVERYTHING)
+    for _ in range(150):
+        site.make_edit()
+        held = complete()
+        keys = job.ask("walk", None, None, 10_000).keys
+        assert undated(held) == undated(job.ask("load", keys, EVERYTHING)), site.history[-1]
