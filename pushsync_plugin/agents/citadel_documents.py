@@ -33,7 +33,6 @@ _KINDS = {
 _NAMES = {kind.type: name for name, kind in _KINDS.items()}
 _INDICO_KEY = re.compile(rf"({'|'.join(_KINDS)}):(0|[1-9][0-9]{{0,17}})")
 _CATEGORY_KEY = re.compile(r"category:([0-9]{1,18})")
-_PRINCIPALS = {"user": "User", "event_role": "EventRole", "category_role": "CategoryRole"}
 _KEY_MARK = "pushsync:"
 _BLANK = Record("", "")
 
@@ -131,7 +130,7 @@ def _identifier(reader: str) -> str:
     kind, _, name = reader.partition(":")
     if kind == "group":
         return f"Group:{name}" if ":" in name else f"Group::{name}"
-    return f"{_PRINCIPALS[kind]}:{name}" if kind in _PRINCIPALS else reader
+    return f"User:{name}" if kind == "user" else reader
 
 
 def _categories(record: Record) -> list[dict[str, Any]]:

@@ -87,8 +87,8 @@ class Search:
 
     def everything(self) -> Iterator[dict[str, Any]]:
         self._check_token()
-        self.may_lag_from_now()
-        self._let_it_catch_up()
+        # No longer, since nothing renews the job's lease while it lists.
+        time.sleep(min(self._agent.settings.search_lag, self._agent.settings.timeout / 2))
         yield from self._numbered("type:attachment", leave_out=["_data.content"])
         yield from self._numbered("NOT type:attachment", leave_out=[])
 

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -15,7 +14,6 @@ from pushsync_plugin.agents.http import (
     IHttpBatchSettings,
     ILoginSettings,
     Reply,
-    RequestFailed,
     by_key,
 )
 from pushsync_plugin.agents.opensearch_index import VERSION, Index, Target, cause_of, failure_of
@@ -40,6 +38,7 @@ _RECORDS_FAULT = re.compile(
 )
 _HELD_VERSION = re.compile(r"current version \[(\d+)\]")
 _CLOCK_SKEW = 3600
+_GRACE_FOR_SEARCHES = 2.0
 _NDJSON = {"Content-Type": "application/x-ndjson"}
 _STAMP = b'{"%b":%%d,' % VERSION.encode()
 _GUESSED_READERS = (
@@ -72,7 +71,6 @@ class OpenSearchAgent(HttpBatchAgent):
         super().__init__(settings, context)
         self._index = Index(self.request, settings.index)
         self._target: Target | None = None
-        self._version_noted = False
 
     @classmethod
     def check_settings(cls, settings: Any) -> None:
@@ -99,11 +97,13 @@ class OpenSearchAgent(HttpBatchAgent):
                 each._replace(record=None) if each.key in unsafe else each for each in changes
             ]
         outcomes = self._bulk(target, changes, versioned=True)
-        if not self._version_noted and all(change.is_withdrawal for change in changes):
-            self._note_version(target, changes, outcomes)
+        each = by_key(outcomes, changes)
+        taken = [change for change in changes if each[change.key] == DELIVERED]
+        if taken and all(change.is_withdrawal for change in taken):
+            # No document is left to tell a probe of this version.
+            self._index.note_version(target, taken[0].version)
         if not unsafe or isinstance(outcomes, Refused):
             return outcomes
-        each = by_key(outcomes, changes)
         return each | {key: Refused(_GUESSED_READERS) for key in unsafe if each[key] == DELIVERED}
 
     def test(self) -> str:
@@ -118,13 +118,7 @@ class OpenSearchAgent(HttpBatchAgent):
 
     def probe(self) -> Probe:
         target = self._target = self._index.prepare()
-        try:
-            return Probe(target.uuid, self._index.highest_version(target))
-        except RequestFailed as failure:
-            # Credentials that may only write are enough to keep the index in step.
-            if failure.status != 403:
-                raise
-        return Probe(target.uuid)
+        return Probe(target.uuid, self._index.highest_version(target))
 
     def listing(self) -> Iterator[Held]:
         for key, source in self._index.documents():
@@ -139,7 +133,8 @@ class OpenSearchAgent(HttpBatchAgent):
 
     def finish_rebuild(self, token: str) -> None:
         self._target = None
-        self._index.give_way_to(self._index.successor(token))
+        grace = min(_GRACE_FOR_SEARCHES, self.settings.timeout / 2)
+        self._index.give_way_to(self._index.successor(token), grace)
 
     def _bulk(self, target: Target, changes: Sequence[Change], versioned: bool) -> Outcomes:
         # Without this, a write to a deleted index would make a new one with a guessed mapping.
@@ -164,13 +159,6 @@ class OpenSearchAgent(HttpBatchAgent):
             forced = self._bulk(target, outranked, versioned=False)
             outcomes |= by_key(forced, outranked)
         return outcomes
-
-    def _note_version(self, target: Target, changes: Sequence[Change], outcomes: Outcomes) -> None:
-        """Deletions leave no version to find, and one a cycle is enough to reveal a restore."""
-        if outcomes == DELIVERED:
-            self._version_noted = True
-            with suppress(RequestFailed):
-                self._index.note_version(target, changes[0].version)
 
 
 def bulk_body(changes: Sequence[Change], versioned: bool = True) -> bytes:

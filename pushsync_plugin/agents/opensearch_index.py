@@ -1,6 +1,7 @@
 """The index behind an alias: making it, taking over another's, reading it and swapping it."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
@@ -126,12 +127,15 @@ class Index:
 
     def highest_version(self, target: Target) -> int:
         query = {"size": 0, "aggs": {"highest": {"max": {"field": VERSION}}}}
-        with self.call("POST", f"{self.path}/_search", query).parsing() as answer:
+        self._refresh(self.path)
+        path = f"{self.path}/_search?allow_partial_search_results=false"
+        with self.call("POST", path, query).parsing() as answer:
             held = answer["aggregations"]["highest"]["value"] or 0
             return int(max(held, target.notes.get(VERSION, 0)))
 
     def note_version(self, target: Target, version: int) -> None:
-        self.call("PUT", f"{self.path}/_mapping", {"_meta": target.notes | {VERSION: version}})
+        target.notes[VERSION] = max(version, target.notes.get(VERSION, 0))
+        self.call("PUT", f"{self.path}/_mapping", {"_meta": target.notes})
 
     def documents(self) -> Iterator[tuple[str, dict[str, Any] | None]]:
         """Ids and sources at one moment. A scroll needs no field that a stray document may lack."""
@@ -166,7 +170,7 @@ class Index:
         name = self._name(blake2b(token.encode(), digest_size=6).hexdigest())
         return Index(self._request, f"{name}-writes", name)
 
-    def give_way_to(self, successor: "Index") -> None:
+    def give_way_to(self, successor: "Index", grace: float) -> None:
         new = successor._fixed_name
         self._refresh(quote(new))
         with self.call("GET", f"{quote(self._name(''))}*/_alias").parsing() as indexes:
@@ -175,13 +179,15 @@ class Index:
                 for name, index in indexes.items()
                 if re.fullmatch("[0-9a-f]{12}(-writes)?", name.removeprefix(self._name("")))
             }
+        old = self.find()
+        moving = [self._release(old)] if old and old.name != new else []
+        staged = [{"remove": {"index": new, "alias": successor.alias}}]
+        self._point_to(new, moving + staged if successor.alias in ours.get(new, ()) else moving)
+        if moving:
+            time.sleep(grace)  # A search that is under way fails if its index is deleted.
         # Also the indexes of rebuilds that were given up, which may hold withdrawn records.
-        actions: list[Any] = [{"remove_index": {"index": name}} for name in ours if name != new]
-        if successor.alias in ours.get(new, ()):
-            actions.append({"remove": {"index": new, "alias": successor.alias}})
-        if (old := self.find()) and old.name not in ours:
-            actions.append(self._release(old))
-        self._point_to(new, actions)
+        for name in ours.keys() - {new}:
+            self.call("DELETE", quote(name))
 
     def _name(self, suffix: str) -> str:
         return f"{self.alias}-pushsync-{suffix}"
@@ -225,7 +231,7 @@ class Index:
         self.call("PUT", f"{self.path}/_mapping", mapping)
 
     def _release(self, old: Target) -> dict[str, Any]:
-        """Another's index is kept, unless it has the very name that the alias needs."""
+        """Frees the alias's name, which for an index of that very name means deleting it."""
         if old.name == self.alias:
             return {"remove_index": {"index": old.name}}
         return {"remove": {"index": old.name, "alias": self.alias}}

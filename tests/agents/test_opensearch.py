@@ -212,12 +212,12 @@ def test_a_full_disk_fails_no_record(server, index, sender, block):
 
 
 @outside
-def test_a_probe_tells_the_highest_version_also_of_a_deletion(server, index, sender):
+def test_a_probe_tells_the_highest_version_also_of_a_deletion(sender):
     assert probe(sender).version == 0
-    for item in (talk("a"), "a"):
-        sender.send(item, version=(version := sender.next_version()))
-        server.search(index)
-        assert probe(sender).version == version
+    with sender.agent() as agent:
+        for item in (talk("a"), talk("b"), "b", "a", "never sent"):
+            sender.send_through(agent, item, version=(version := sender.next_version()))
+            assert probe(sender).version == version
 
 
 @outside
@@ -257,7 +257,7 @@ def answering_bulks(answers):
     """For what a healthy server cannot be made to say at will."""
     fields = {"pushsync_version": {}}
     found = {"i": {"settings": {"index": {"uuid": "u"}}, "mappings": {"properties": fields}}}
-    highest = {"aggregations": {"highest": {"value": None}}}
+    highest = {"aggregations": {"highest": {"value": None}}, "_shards": {"failed": 0}}
 
     def converse(sock):
         while request := read_request(sock):
