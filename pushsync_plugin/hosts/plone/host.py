@@ -86,10 +86,8 @@ class PloneHost(Host):
         def commit() -> None:
             with closing(self._root_db.open()) as connection:
                 for attempt in transaction.manager.attempts(5):
-                    with attempt:
-                        site = open_site(connection, self.path)
-                        with inside(site, system):
-                            change(site)
+                    with open_site(connection, self.path) as site, inside(site, system), attempt:
+                        change(site)
 
         # Plone's tools use the thread's transaction, which here may be that of a request.
         with ThreadPoolExecutor(1) as thread:
@@ -97,8 +95,8 @@ class PloneHost(Host):
 
     @contextmanager
     def _site(self) -> Iterator[Any]:
-        with own_connection(self._root_db) as connection:
-            yield open_site(connection, self.path)
+        with own_connection(self._root_db) as connection, open_site(connection, self.path) as site:
+            yield site
 
 
 def _deployment(db: Any) -> str:

@@ -51,12 +51,17 @@ def own_connection(db: Any) -> Iterator[Any]:
         connection.close()
 
 
-def open_site(connection: Any, path: tuple[str, ...]) -> Any:
+@contextmanager
+def open_site(connection: Any, path: tuple[str, ...]) -> Iterator[Any]:
     """The site, with a request of its own, since much of Plone expects one."""
-    site = makerequest(connection.root()["Application"]).unrestrictedTraverse(path)
+    app = makerequest(connection.root()["Application"])
+    request, site = app.REQUEST, app.unrestrictedTraverse(path)
     with inside(site):
-        mark_layer(site, SimpleNamespace(request=site.REQUEST))
-    return site
+        mark_layer(site, SimpleNamespace(request=request))
+    try:
+        yield site
+    finally:
+        request.clear()  # Some of what tools leave in a request needs the connection to go.
 
 
 @contextmanager

@@ -1,0 +1,58 @@
+"""One Zope runs in the test process. Each test finds its site empty, with the add-on installed."""
+
+import shutil
+from contextlib import closing
+
+import pytest
+
+from pushsync_plugin import plugin
+from pushsync_plugin.testing.job import Job
+from tests.hosts.plone.editor import Editor, create_site
+from tests.hosts.plone.instance import Instance
+
+
+@pytest.fixture(scope="session")
+def zope(tmp_path_factory):
+    instance = Instance(tmp_path_factory.mktemp("plone") / "here")
+    mounted = f"<filestorage>\npath {instance.home}/var/Hosted.fs\n</filestorage>"
+    mount = f"<zodb_db hosted>\n{mounted}\nmount-point /hosted\n</zodb_db>"
+    instance.store_in(instance.file_storage, mounts=mount)
+    instance.application = instance.start_here()
+
+    create_site("Plone")
+    instance.pristine = shutil.copy(instance.data, instance.home / "pristine.fs")
+    return instance
+
+
+@pytest.fixture
+def instance(zope):
+    """Another instance, not yet started, whose site has never had the add-on."""
+    instance = Instance(zope.home.with_name("other"))
+    shutil.copy(zope.pristine, instance.data)
+    (instance.home / "inituser").unlink()
+    yield instance
+    shutil.rmtree(instance.home)
+
+
+@pytest.fixture(scope="session")
+def installed(zope):
+    editor = Editor("Plone")
+    editor.install()
+    return editor
+
+
+@pytest.fixture
+def editor(installed):
+    yield installed
+    installed.clear()
+    with installed.editing() as site:
+        storage = installed.host.container(site._p_jar)
+        plugin.uninstall(storage)
+        plugin.install(storage)
+    shutil.rmtree(installed.host.data_dir, ignore_errors=True)
+
+
+@pytest.fixture
+def job(editor):
+    with closing(Job(editor.host)) as job:
+        yield job
