@@ -1,7 +1,7 @@
 """A record as MARCXML."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
@@ -45,7 +45,7 @@ _NOT_IN_KEY = re.compile(rf"[{_CONTROLS}\t\r\n]|^ | $")
 _LONGEST_VALUE = 65_535  # Bytes in one of Invenio's columns.
 _PIECE = re.compile(r".{1,16000}(?:\s|\Z)|.{16000}", re.DOTALL)
 
-Subfields = dict[str, str | None]
+Subfields = Mapping[str, str | None]
 
 
 def parse_tags(overrides: Iterable[str]) -> dict[str, str]:

@@ -112,6 +112,7 @@ def test_text_in_any_script_is_found_and_intact(agent, title, query):
     [hit] = agent.search(query)
     assert (hit.key, hit.title) == ("a", title)
     assert "".join(part.text for part in hit.snippet) == title
+    assert any(part.matched for part in hit.snippet)
 
 
 @pytest.mark.parametrize(
@@ -134,6 +135,17 @@ def test_a_snippet_is_plain_text_in_parts(agent):
     [hit] = agent.search("claims")
     assert hit.url == "https://example.org/a"
     assert hit.snippet == (Part("<b>bold</b> ", False), Part("claims", True))
+
+
+def test_a_snippet_shows_whole_words_round_the_first_match(agent):
+    push(agent, talk("a", text="cafeteria " * 100 + "Café " + "onwards " * 100_000))
+    [hit] = agent.search("cafe")
+    assert hit.snippet == (
+        Part("…" + "cafeteria " * 5, False),
+        Part("Café", True),
+        Part(" onwards" * 22 + "…", False),
+    )
+    assert found(agent, "onwards") == ["a"]
 
 
 def test_titles_rank_first_and_hits_come_in_pages(agent):

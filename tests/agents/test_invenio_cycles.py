@@ -1,0 +1,70 @@
+"""The invenio agent under the real cycle."""
+
+import pytest
+
+from tests.receivers.invenio import Invenio
+
+
+@pytest.fixture
+def invenio(host):
+    def call_back(url, body):
+        assert host.manager.receive_callback(url.rpartition("/")[2], body)
+
+    host.callback_url = "http://localhost/callback"
+    host.put("a")
+    host.put("b")
+    with Invenio() as server:
+        server.call_back = call_back
+        host.manager.add_agent("cds", "invenio", settings=server.settings)
+        yield server
+
+
+def settle(host, invenio):
+    for _ in range(3):
+        assert not host.manager.run("cds").error
+        invenio.catch_up()
+    assert host.manager.status("cds")[0].backlog == 0
+    return sorted(invenio.records), [each.key for each in host.manager.failed("cds")]
+
+
+def test_records_are_pending_until_the_callback_says_which_failed(host, invenio):
+    invenio.failing = {"a"}
+    host.manager.run("cds")
+    assert host.manager.status("cds")[0].pending == 2
+    assert settle(host, invenio) == (["b"], ["a"])
+
+
+def test_an_upload_that_is_never_reported_is_sent_again(host, invenio):
+    host.manager.run("cds")
+    invenio.queue.clear()
+    host.skew += 3601
+    assert settle(host, invenio) == (["a", "b"], [])
+
+
+def test_a_record_that_becomes_restricted_is_withdrawn_until_it_has_a_collection(host, invenio):
+    host.manager.update_agent("cds", principal="everything")
+    assert settle(host, invenio) == (["a", "b"], [])
+    host.protect("a", ["group:staff"])
+    assert settle(host, invenio) == (["b"], ["a"])
+    host.manager.update_agent("cds", settings={"restricted_collection": "STAFF"})
+    assert settle(host, invenio) == (["a", "b"], [])
+    assert invenio.records["a"]["980__a"] == ["STAFF"]
+
+
+def test_a_restricted_update_that_fails_in_the_queue_leaves_no_public_copy(host, invenio):
+    settings = {"restricted_collection": "STAFF"}
+    host.manager.update_agent("cds", principal="everything", settings=settings)
+    settle(host, invenio)
+    host.protect("a", ["group:staff"])
+    host.manager.run("cds")
+    invenio.failing = {"a"}
+    invenio.catch_up()
+    invenio.failing = set()
+    assert settle(host, invenio) == (["b"], ["a"])
+
+
+def test_a_new_key_pattern_moves_every_record(host, invenio):
+    settle(host, invenio)
+    host.manager.update_agent("cds", settings={"key_pattern": "SITE.{key}"})
+    host.delete("b")
+    assert settle(host, invenio) == (["SITE.a"], [])
