@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flask import Flask, appcontext_pushed
 from werkzeug.utils import import_string
@@ -16,6 +16,10 @@ from pushsync_plugin.host import Host, Snapshot
 from pushsync_plugin.manager import DataSyncAgentManager
 from pushsync_plugin.signals import Hint, Listener
 from pushsync_plugin.storage.capture import gather, post_now
+
+if TYPE_CHECKING:
+    from pushsync_plugin.admin import Fragment
+    from pushsync_plugin.cycle.scheduler import Scheduler
 
 
 class FlaskHost(Host):
@@ -49,6 +53,34 @@ class FlaskHost(Host):
         self._listener.connect()
         appcontext_pushed.connect(self._reconnect, app)
         app.extensions["pushsync"] = self
+
+    def mount(
+        self,
+        *,
+        is_admin: Callable[[], bool],
+        frame: "Callable[[Fragment], str] | None" = None,
+        login_url: Callable[[], str | None] = lambda: None,
+        public_url: str | None = None,
+    ) -> None:
+        """Serve the admin pages, receivers' callbacks, metrics and health.
+
+        `frame` puts a Fragment into the site's own page. Others than administrators are sent to
+        `login_url()`, or refused. `public_url` is the site's root as receivers reach it.
+        """
+        from pushsync_plugin.hosts.flask_routes import admin_routes, public_routes
+
+        self.app.register_blueprint(admin_routes(self, is_admin, frame, login_url))
+        self.app.register_blueprint(public_routes(self, is_admin))
+        if public_url:
+            self.callback_url = f"{public_url.rstrip('/')}/pushsync/callback"
+
+    def start_scheduler(self) -> "Scheduler":
+        """Run the agents' jobs in threads of this process, until it ends or `stop` is called."""
+        from pushsync_plugin.cycle.scheduler import Scheduler
+
+        scheduler = Scheduler(self)
+        scheduler.start()
+        return scheduler
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:

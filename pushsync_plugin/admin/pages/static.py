@@ -1,0 +1,17 @@
+"""Serves the style sheet and the script."""
+
+from werkzeug.exceptions import NotFound
+from werkzeug.wrappers import Response
+
+from pushsync_plugin.admin import assets
+from pushsync_plugin.admin.registry import route
+from pushsync_plugin.admin.visit import Visit
+
+
+@route("/static/<file>")
+def asset(visit: Visit, file: str) -> Response:
+    if file not in assets.TYPES:
+        raise NotFound
+    # Its address changes with its content.
+    forever = {"Cache-Control": "private, max-age=31536000, immutable"}
+    return Response(assets.read(file).content, headers=forever, mimetype=assets.TYPES[file])

@@ -1,0 +1,65 @@
+"""How a module in `admin.pages` adds pages, navigation entries and sections. It is found by itself.
+
+    @route("/agents/<name>/quality", agent_tab="Quality")
+    def quality(visit: Visit, name: str) -> Fragment:
+        return visit.page("quality.html", "Quality", report=...)
+
+A view's name is its endpoint. A view that changes anything is a POST, whose token is checked.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from werkzeug.routing import Map, Rule
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+class Entry(NamedTuple):
+    order: int
+    label: str
+    endpoint: str
+
+
+@dataclass
+class Registry:
+    urls: Map = field(default_factory=lambda: Map(strict_slashes=False, merge_slashes=False))
+    views: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    navigation: list[Entry] = field(default_factory=list)
+    agent_tabs: list[Entry] = field(default_factory=list)
+    agent_sections: list[Callable[..., Any]] = field(default_factory=list)
+    outcomes: dict[str, str] = field(default_factory=dict)
+
+
+registry = Registry()
+
+
+def route(
+    rule: str, *methods: str, navigation: str = "", agent_tab: str = "", order: int = 50
+) -> Callable[[View], View]:
+    """Serve a rule, by GET unless told. It may be listed at the top, or on each agent's page."""
+
+    def register(view: View) -> View:
+        endpoint = view.__name__
+        if registry.views.setdefault(endpoint, view) is not view:
+            raise ValueError(f'Two views are named "{endpoint}".')
+        registry.urls.add(Rule(rule, endpoint=endpoint, methods=methods or ("GET",)))
+        for label, entries in ((navigation, registry.navigation), (agent_tab, registry.agent_tabs)):
+            if label:
+                entries.append(Entry(order, label, endpoint))
+                entries.sort()
+        return view
+
+    return register
+
+
+def agent_section(section: View) -> View:
+    """Add to every agent's page. It takes the Visit and the AgentStatus, and returns Markup."""
+    registry.agent_sections.append(section)
+    return section
+
+
+def outcomes(**sentences: str) -> None:
+    """What `visit.redirect(..., done=NAME)` says on arrival. A link can thus say nothing else."""
+    registry.outcomes.update(sentences)

@@ -1,0 +1,65 @@
+"""Figures, times and states as the pages say them. These are the templates' filters."""
+
+from collections.abc import Callable
+from datetime import datetime, tzinfo
+from typing import Any
+
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+from pushsync_plugin.status import AgentStatus
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+_STATES = {
+    "idle": "Up to date",
+    "running": "Sending",
+    "waiting": "Catching up",
+    "removing": "Being removed",
+    "overdue": "No worker",
+}
+
+
+def number(count: int) -> str:
+    return f"{count:,}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in _UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.2f} s" if 0 < seconds < 1 else f"{seconds:.0f} s"
+
+
+def relative(at: float, now: float) -> str:
+    if abs(at - now) < 1:
+        return "now" if at > now else "just now"
+    return f"in {duration(at - now)}" if at > now else f"{duration(now - at)} ago"
+
+
+def moment(at: float, timezone: tzinfo) -> str:
+    return f"{datetime.fromtimestamp(at, timezone):%Y-%m-%d %H:%M:%S}"
+
+
+def reader(principal: str) -> str:
+    special = {ANONYMOUS: "anonymous", EVERYTHING: "everything, unrestricted"}
+    return special.get(principal) or principal.replace(":", " ", 1)
+
+
+def state(status: AgentStatus) -> str:
+    if status.state == "idle" and status.failed:
+        return "Records failed"
+    return _STATES.get(status.state) or status.state.capitalize()
+
+
+def tone(status: AgentStatus) -> str:
+    if not status.healthy:
+        return "bad"
+    return {"idle": "good", "paused": "warn"}.get(status.state, "busy")
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    each.__name__: each
+    for each in (number, counted, duration, relative, moment, reader, state, tone)
+}

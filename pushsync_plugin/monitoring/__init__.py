@@ -1,0 +1,1 @@
+"""Metrics, the token that guards them, and notices to administrators."""
