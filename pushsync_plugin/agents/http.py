@@ -11,7 +11,6 @@ from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.replies import Reply, RequestFailed
 from pushsync_plugin.agents.session import (
     LARGEST_REPLY,
-    Body,
     Session,
     basic_credentials,
     split_proxy,
@@ -144,7 +143,7 @@ class HttpAgent(DataSyncAgent):
         self,
         method: str,
         path: str = "",
-        body: Body = None,
+        body: bytes | None = None,
         headers: Mapping[str, str] | None = None,
         *,
         largest_reply: int = LARGEST_REPLY,

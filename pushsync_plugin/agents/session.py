@@ -8,7 +8,8 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import urllib3
+from requests import PreparedRequest
+from requests.adapters import HTTPAdapter
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
 from pushsync_plugin.agents.deadline import POOL_CLASSES, exchange
@@ -22,45 +23,69 @@ _WAIT_FOR_EXPLANATION = 1.0
 _MOST_CONNECTIONS = 64
 _BROKEN = (HTTPError, HTTPException, OSError, ValueError)
 
-Body = bytes | Iterable[bytes] | None
+
+class _Adapter(HTTPAdapter):
+    """One pool of connections that keep a deadline."""
+
+    def __init__(self, settings: Any, proxy: str | None, proxy_headers: dict[str, str]) -> None:
+        super().__init__(pool_maxsize=_MOST_CONNECTIONS)
+        self._proxy_headers = proxy_headers
+        options: dict[str, Any] = {}
+        if urlsplit(settings.url).scheme == "https":
+            context = tls_context(settings)
+            options = {"ssl_context": context, "cert_reqs": context.verify_mode}
+        pools = self.proxy_manager_for(proxy) if proxy else self.poolmanager
+        pools.pool_classes_by_scheme = POOL_CLASSES
+        self._pool = pools.connection_from_url(settings.url, options)
+
+    def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
+        return self._pool
+
+    def cert_verify(self, *arguments: Any, **options: Any) -> None:
+        """The pool's TLS context has it all, and must not be given more authorities."""
+
+    def proxy_headers(self, proxy: str) -> dict[str, str]:
+        return self._proxy_headers
+
+    def close(self) -> None:
+        self._pool.close()
 
 
 class Session:
-    """Safe to share between threads. It never redirects, retries or decompresses."""
+    """Safe to share between threads. It never redirects, retries or decompresses.
+
+    It calls the adapter itself, since a requests.Session reads the body of a redirect without
+    bound, even of one that it does not follow.
+    """
 
     def __init__(self, settings: Any, secrets: Iterable[str]) -> None:
         self._settings = settings
         self._receiver = urlsplit(settings.url).netloc
-        options: dict[str, Any] = {"maxsize": _MOST_CONNECTIONS, "retries": False}
-        if urlsplit(settings.url).scheme == "https":
-            options["ssl_context"] = tls_context(settings)
-            options["cert_reqs"] = options["ssl_context"].verify_mode
-        if settings.proxy:
-            address, user, password = split_proxy(settings.proxy)
-            login = {"Proxy-Authorization": basic_credentials(user, password)} if user else {}
-            secrets = [*secrets, password, *(each.split()[1] for each in login.values())]
-            self._pools: urllib3.PoolManager = urllib3.ProxyManager(
-                address, proxy_headers=login, **options
-            )
-        else:
-            self._pools = urllib3.PoolManager(**options)
-        self._pools.pool_classes_by_scheme = POOL_CLASSES
+        proxy, user, password = split_proxy(settings.proxy) if settings.proxy else (None, "", "")
+        login = {"Proxy-Authorization": basic_credentials(user, password)} if user else {}
+        secrets = [*secrets, password, *(each.split()[1] for each in login.values())]
         self._secrets = tuple(sorted(filter(None, secrets), key=len, reverse=True))
+        self._proxies = {"all": proxy} if proxy else {}
+        try:
+            self._adapter = _Adapter(settings, proxy, login)
+        except HTTPError as error:
+            raise SettingError("url", f"The address cannot be used: {error}") from None
 
     def request(
-        self, method: str, url: str, body: Body, headers: Mapping[str, str], largest_reply: int
+        self,
+        method: str,
+        url: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        largest_reply: int,
     ) -> Reply:
+        request = PreparedRequest()
+        request.method, request.url, request.body = method, url, body
+        request.prepare_headers(headers)
+        request.prepare_content_length(body)
         exchange.begin(self._settings.timeout, self._settings.connect_timeout)
         try:
-            response = self._pools.urlopen(
-                method,
-                url,
-                body=body,
-                headers=headers,
-                redirect=False,
-                preload_content=False,
-                decode_content=False,
-            )
+            response = self._adapter.send(request, stream=True, proxies=self._proxies).raw
             if largest_reply and 200 <= response.status < 300:
                 content = _read(response, largest_reply)
             else:
@@ -70,17 +95,15 @@ class Session:
         return Reply(response.status, response.headers, content, self._secrets)
 
     def close(self) -> None:
-        for key in self._pools.pools.keys():  # noqa: SIM118 (the container cannot be iterated)
-            self._pools.pools[key].close()
+        self._adapter.close()
 
     def _explain(self, error: BaseException) -> str:
         causes = list(_causes(error))
-        proxied = isinstance(error, ProxyError) and not exchange.went_out
-        peer = "the proxy" if proxied else self._receiver
 
         def cause(kind: Any) -> Any:
             return next((each for each in causes if isinstance(each, kind)), None)
 
+        peer = "the proxy" if cause(ProxyError) and not exchange.went_out else self._receiver
         if untrusted := cause(ssl.SSLCertVerificationError):
             return (
                 f"The certificate of {peer} is not trusted ({untrusted.verify_message}), "

@@ -329,3 +329,22 @@ def test_the_stand_in_runs_as_a_process(tmp_path):
     ):
         sender.send(indico("event:1"))
         assert (apart.count(), apart.held()["1"]["event_id"]) == (1, 1)
+
+
+def test_a_site_converges_after_a_create_that_landed_late(citadel, host):
+    manager, late = host.manager, []
+    manager.add_agent("cern", "citadel", principal="everything", settings=citadel.settings)
+    host.put("talk", title="First")
+    host.put("attachment:9", type="attachment", extra={"category_id": 3})
+    citadel.before = lambda method, path, body: method == "POST" and (late.append(body) or 504)
+    manager.run("cern")
+    citadel.before = lambda *request: None
+    host.change("talk", title="Second", read=["group:staff"])
+    manager.run("cern")
+    headers = {"authorization": f"Bearer {citadel.token}", "content-type": "application/json"}
+    citadel.answer("POST", "/api/records/", headers, late[0])
+    assert manager.audit("cern").stale == ["talk"]
+    host.skew += 600
+    manager.run("cern")
+    assert (titles(citadel), citadel.search()) == ([("talk", "Second")], [])
+    assert (manager.audit("cern").differences, manager.failed("cern")) == (0, [])
