@@ -1,0 +1,72 @@
+"""Which Celery app a host uses, and how pushsync's own is set up."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from urllib.parse import urlsplit
+
+from celery import Celery
+from kombu import Connection
+from kombu.exceptions import KombuError
+
+from pushsync_plugin.errors import PushSyncError, UsageError, describe
+from pushsync_plugin.host import Host
+
+BROKER_VARIABLE = "PUSHSYNC_BROKER"
+_SCHEMES = ("redis", "rediss", "amqp", "amqps")
+_EXAMPLE = "such as redis://HOST:6379/0 or amqp://USER:PASSWORD@HOST//"
+
+
+def app_of(host: Host) -> Celery:
+    """A host with a Celery app of its own has it as `celery`, and calls `register` on it."""
+    return getattr(host, "celery", None) or own_app()
+
+
+def own_app() -> Celery:
+    url = os.environ.get(BROKER_VARIABLE, "").strip()
+    if not url:
+        raise UsageError(f"Set {BROKER_VARIABLE} to the address of Celery's broker, {_EXAMPLE}.")
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in _SCHEMES and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:  # The address is not repeated, since it may hold a password.
+        raise UsageError(f"{BROKER_VARIABLE} must be a Redis or RabbitMQ address, {_EXAMPLE}.")
+    return _app_for(url)
+
+
+def connect(connection: Connection) -> None:
+    with blaming_broker(connection):
+        connection.ensure_connection(max_retries=0)
+
+
+@contextmanager
+def blaming_broker(connection: Connection) -> Iterator[None]:
+    try:
+        yield
+    except (KombuError, *connection.connection_errors, *connection.channel_errors) as error:
+        address = connection.as_uri()  # With its password hidden.
+        raise PushSyncError(f"Cannot use the broker at {address}: {describe(error)}") from None
+
+
+@cache
+def _app_for(url: str) -> Celery:
+    app = Celery("pushsync", set_as_current=False, fixups=[])
+    app.conf.update(
+        accept_content=["json"],
+        task_default_queue="pushsync",
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        # Another program's CELERY_BROKER_URL would override a plain broker_url.
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={"socket_timeout": 30, "socket_connect_timeout": 5},
+    )
+    return app

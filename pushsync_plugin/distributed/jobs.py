@@ -1,0 +1,35 @@
+"""Agents' jobs on Celery workers, for hosts that have no scheduler of their own."""
+
+import threading
+
+from pushsync_plugin.cycle.scheduler import Scheduler
+from pushsync_plugin.cycle.task import DataSyncTask
+from pushsync_plugin.distributed import celery_workers, work
+from pushsync_plugin.host import Host
+
+TURN = 20.0
+"""A long export gives its worker back this often, so that other agents get their turn."""
+
+
+@work
+def take_turn(host: Host, name: str) -> bool:
+    """Run the agent's cycle for a while. True if it has more to do."""
+    over = threading.Event()
+    timer = threading.Timer(TURN, over.set)
+    timer.start()
+    try:
+        run = DataSyncTask(host, name, stop=over).run()
+    finally:
+        timer.cancel()
+    return over.is_set() and not run.error
+
+
+def scheduler_for_workers(host: Host, stop: threading.Event) -> Scheduler:
+    """Each tick waits for its answer, so the broker never holds two for one agent."""
+    workers = celery_workers(host)
+
+    def dispatch(name: str) -> None:
+        while workers.call(take_turn, {"name": name}, stop=stop):
+            pass
+
+    return Scheduler(host, dispatch)

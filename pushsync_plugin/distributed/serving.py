@@ -1,0 +1,53 @@
+"""Runs a Celery worker for a site, and asks whether there is one."""
+
+import os
+import socket
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from multiprocessing import get_context
+
+from pushsync_plugin.distributed.app import connect, own_app
+from pushsync_plugin.distributed.task import register
+from pushsync_plugin.distributed.work import work
+from pushsync_plugin.errors import UsageError
+from pushsync_plugin.host import Host
+
+_open_host: Callable[[], Host]
+
+
+def serve(open_host: Callable[[], Host], processes: int, on_ready: Callable[[], None]) -> int:
+    """Work until SIGTERM, and return the exit status. `open_host` must keep what it opened."""
+    from celery.signals import worker_ready
+
+    global _open_host
+    _open_host = open_host
+    # This process forks, which a host's threads and sockets do not survive. So a child tries it.
+    with ProcessPoolExecutor(1, get_context("fork")) as child:
+        child.submit(_try_host).result()
+    app = own_app()
+    with app.connection_for_write() as connection:
+        connect(connection)
+    register(app, open_host)
+    worker_ready.connect(lambda **_: on_ready(), weak=False)
+    worker = app.Worker(
+        hostname=f"pushsync-{os.getpid()}@{socket.gethostname()}",
+        concurrency=processes,
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    worker.start()
+    return worker.exitcode or 0
+
+
+@work
+def introduce(host: Host) -> str:
+    return f"process {os.getpid()} on {socket.gethostname()}"
+
+
+def _try_host() -> None:
+    with closing(_open_host()) as host:
+        if getattr(host, "celery", None):
+            raise UsageError("This host has Celery workers of its own, which do pushsync's work.")

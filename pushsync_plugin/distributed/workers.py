@@ -1,0 +1,180 @@
+"""The caller's side: spread calls over the workers, and send again what a dead one had.
+
+Celery alone would not do. On Redis it redelivers a killed worker's task only after an hour, and
+its result back end is the host's choice, which in Indico is pickle.
+"""
+
+import math
+import secrets
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import orjson
+from celery import Celery
+from celery._state import task_join_will_block
+from kombu import Connection, Consumer, Producer, Queue
+
+from pushsync_plugin.distributed.app import blaming_broker, connect
+from pushsync_plugin.distributed.task import KEPT_FOR, PULSE, TASK
+from pushsync_plugin.distributed.work import Work, name_of
+from pushsync_plugin.errors import PushSyncError, UsageError
+from pushsync_plugin.host import Host
+
+SILENCE = 6 * PULSE
+"""Seconds without a sign of life after which a call's worker is taken for dead."""
+MOST_DEATHS = 3
+
+Arguments = TypeVar("Arguments", bound=Mapping[str, Any])
+
+
+class NoWorkers(PushSyncError):
+    """No worker gave a sign of life in time."""
+
+
+@dataclass
+class _Call:
+    arguments: Any
+    heard_at: float = 0.0
+    started: bool = False
+    deaths: int = 0
+
+
+class Workers:
+    """Any thread may use it. Arguments and results travel as JSON."""
+
+    def __init__(self, host: Host, app: Celery) -> None:
+        self._host, self._app = host, app
+
+    def map(
+        self,
+        work: Work,
+        calls: Iterable[Arguments],
+        *,
+        window: int = 16,
+        patience: float = 60.0,
+        stop: threading.Event | None = None,
+    ) -> Iterator[tuple[Arguments, Any]]:
+        """Each call's arguments with its result, once, as they finish, until `stop` is set.
+
+        `calls` is read lazily, and at most `window` are under way. Work that raises ends it with
+        a PushSyncError, and so does `patience` seconds without a word from any worker.
+        """
+        remaining, on_a_worker = iter(calls), task_join_will_block()
+        # If every worker waited like this for another, none would be left to answer.
+        patience = min(patience, SILENCE) if on_a_worker else patience
+        with self._app.connection_for_write() as connection:
+            connect(connection)
+            with blaming_broker(connection):
+                round_ = _Round(self._app, connection, name_of(work), self._host.identity)
+            with closing(round_), suppress(*[NoWorkers] if on_a_worker else []):
+                while not (stop and stop.is_set()):
+                    fresh = list(islice(remaining, window - len(round_.open)))
+                    if not fresh and not round_.open:
+                        break
+                    with blaming_broker(connection):
+                        finished = round_.advance(fresh, patience)
+                    yield from finished
+                return
+        for arguments in chain((call.arguments for call in round_.open.values()), remaining):
+            result = work(self._host, **orjson.loads(orjson.dumps(arguments)))
+            yield arguments, orjson.loads(orjson.dumps(result))
+
+    def call(
+        self,
+        work: Work,
+        arguments: Mapping[str, Any],
+        *,
+        patience: float = math.inf,
+        stop: threading.Event | None = None,
+    ) -> Any:
+        """One call's result, or None once `stop` is set. It waits in the broker only once."""
+        results = [*self.map(work, [arguments], patience=patience, stop=stop)]
+        return results[0][1] if results else None
+
+
+class _Round:
+    """The calls that are under way, and the queue on which workers answer them."""
+
+    def __init__(self, app: Celery, connection: Connection, name: str, site: str) -> None:
+        self._app, self._connection, self._name, self._site = app, connection, name, site
+        self._producer = Producer(connection)
+        self._calls = app.amqp.router.route({}, TASK)["queue"](connection.default_channel)
+        self._replies = Queue(
+            f"pushsync.reply.{secrets.token_hex(8)}", durable=False, exclusive=True
+        )
+        self._inbox: deque[Any] = deque()
+        # The body is read as JSON whatever it claims to be.
+        Consumer(connection, [self._replies], no_ack=True, on_message=self._inbox.append).consume()
+        self.open: dict[int, _Call] = {}
+        self._sent = 0
+        self._listened = self._heard_at = 0.0
+        """The clock runs only while we listen, so a slow caller takes no worker for dead."""
+
+    def advance(self, fresh: list[Any], patience: float) -> list[tuple[Any, Any]]:
+        """Send the fresh calls, wait a moment for a word, and return what has finished."""
+        for arguments in fresh:
+            self._sent += 1
+            self.open[self._sent] = _Call(arguments)
+            self._send(self._sent)
+        began = time.monotonic()
+        with suppress(TimeoutError):
+            self._connection.drain_events(timeout=PULSE)
+        self._listened += time.monotonic() - began
+        finished = []
+        while self._inbox:
+            finished += self._read(orjson.loads(self._inbox.popleft().body))
+        if self._listened > self._heard_at + patience:
+            raise NoWorkers(
+                f"No Celery worker answered in {patience:g} s at {self._connection.as_uri()}. "
+                'Start one with "pushsync celery worker".'
+            )
+        self._resend_lost()
+        return finished
+
+    def close(self) -> None:
+        with suppress(Exception):  # What is left expires.
+            self._replies(self._connection.default_channel).delete()
+
+    def _send(self, number: int) -> None:
+        call = self.open[number]
+        call.heard_at, call.started = self._listened, False
+        text = orjson.dumps(call.arguments).decode()
+        self._app.send_task(
+            TASK,
+            (self._name, text, self._site, self._replies.name, number),
+            argsrepr=f"({self._name})",
+            serializer="json",
+            expires=KEPT_FOR,
+            ignore_result=True,
+            producer=self._producer,
+            retry=False,
+        )
+
+    def _read(self, answer: dict[str, Any]) -> list[tuple[Any, Any]]:
+        self._heard_at = self._listened
+        if (call := self.open.get(answer["number"])) is None:
+            return []  # It was done twice.
+        if "error" in answer:
+            raise (UsageError if answer["usage"] else PushSyncError)(answer["error"])
+        if "result" in answer:
+            return [(self.open.pop(answer["number"]).arguments, answer["result"])]
+        call.heard_at, call.started = self._heard_at, True
+        return []
+
+    def _resend_lost(self) -> None:
+        long_ago = self._listened - SILENCE
+        silent = {number: call for number, call in self.open.items() if call.heard_at < long_ago}
+        # One that never started is most likely still queued, unless nothing is.
+        queued = silent and self._calls.queue_declare().message_count
+        for number, call in silent.items():
+            call.deaths += call.started
+            if call.deaths == MOST_DEATHS:
+                raise PushSyncError(f"{MOST_DEATHS} Celery workers died of the same call in turn.")
+            if call.started or not queued:
+                self._send(number)
