@@ -1,5 +1,6 @@
 """What an HTTP receiver's reply, or the lack of one, means."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from pushsync_plugin.errors import ReceiverError
 _RECORDS_FAULT = (400, 413, 422)
 _LONGEST_RETRY_AFTER = 3600.0
 _LONGEST_QUOTE = 300
+_PAGE_TITLE = re.compile(r"<title>([^<]{1,200})</title>", re.IGNORECASE)
 _MEANINGS = {
     401: "The receiver does not accept the credentials",
     403: "The receiver does not allow this with these credentials",
@@ -22,6 +24,7 @@ _MEANINGS = {
     407: "The proxy does not accept the credentials",
     413: "The receiver finds the request too large",
     429: "The receiver asks us to slow down",
+    501: "The receiver does not take such requests",
     502: "A gateway cannot reach the receiver",
     503: "The receiver is out of service",
     504: "A gateway got no answer from the receiver in time",
@@ -117,7 +120,11 @@ class Reply(NamedTuple):
 
     def quote(self, text: str | None = None) -> str:
         """The receiver's own words, by default the body, as one short line with no secret."""
-        return quotable(self.body.decode(errors="replace") if text is None else text, self.secrets)
+        if text is None:
+            text = self.body.decode(errors="replace")
+            if title := _PAGE_TITLE.search(text):
+                text = f'a page titled "{title[1].strip()}"'
+        return quotable(text, self.secrets)
 
     def retry_after(self) -> float | None:
         value = self.headers.get("Retry-After", "").strip()

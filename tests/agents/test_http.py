@@ -176,6 +176,12 @@ def test_a_closed_port_is_explained_and_leaves_nothing_in_flight():
     assert not outcome.unanswered
 
 
+def test_a_web_page_in_place_of_the_receiver_is_named_by_its_title():
+    page = says(reply(200, b"<html><head><title> Log in </title></head>"))
+    with answering(page) as (url, _), agent_for(OpenSearchAgent, url=url) as agent:
+        assert push(agent)[0].reason.endswith('receiver does: a page titled "Log in"')
+
+
 def test_an_interim_reply_is_not_taken_for_the_answer():
     hints = b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
     with answering(says(hints + reply(200))) as (url, _), agent_for(url=url) as agent:
