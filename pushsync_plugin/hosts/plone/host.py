@@ -1,7 +1,6 @@
 """One Plone site as a host. The storage is in the site's own database, beside its content."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -11,10 +10,10 @@ from typing import Any
 import transaction
 from AccessControl.users import system
 from App.config import getConfiguration
-from xxhash import xxh64_hexdigest
 
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
+from pushsync_plugin.hosts.plone.deployment import deployment_of
 from pushsync_plugin.hosts.plone.profile import show_as_installed, show_as_uninstalled
 from pushsync_plugin.hosts.plone.sites import (
     Annotations,
@@ -40,7 +39,7 @@ class PloneHost(Host):
         self.db = site._p_jar.db()
         self._root_db = site.getPhysicalRoot()._p_jar.db()
         self._annotations = Annotations(site._p_oid)
-        self.identity = f"{_deployment(self.db)} {'/'.join(self.path)}"
+        self.identity = f"{deployment_of(self.db)} {'/'.join(self.path)}"
         self.data_dir = Path(getConfiguration().clienthome, "pushsync", *self.path)
 
     @property
@@ -97,22 +96,3 @@ class PloneHost(Host):
     def _site(self) -> Iterator[Any]:
         with own_connection(self._root_db) as connection, open_site(connection, self.path) as site:
             yield site
-
-
-def _deployment(db: Any) -> str:
-    """Where the database is, as configured. All else about a site travels with a copy of it."""
-    if name := os.environ.get("PUSHSYNC_DEPLOYMENT"):
-        return name
-    storage = db.storage
-    if hasattr(storage, "_addr"):
-        return f"ZEO {storage._addr} {storage._storage}"
-    if is_private(db):
-        return os.path.realpath(storage.getName())
-    return (
-        f"database {xxh64_hexdigest(storage.getName().encode())}"  # The name may hold a password.
-    )
-
-
-def is_private(db: Any) -> bool:
-    """Whether the database is a file, which only one process can open."""
-    return os.path.isfile(db.storage.getName())

@@ -9,8 +9,10 @@ from typing import Any
 import Zope2
 
 from pushsync_plugin.cycle.scheduler import Scheduler
-from pushsync_plugin.hosts.plone.host import PloneHost, is_private
-from pushsync_plugin.hosts.plone.sites import find_sites, is_installed, own_connection
+from pushsync_plugin.hosts.plone.deployment import is_private
+from pushsync_plugin.hosts.plone.host import PloneHost
+from pushsync_plugin.hosts.plone.sites import annotations, find_sites, own_connection
+from pushsync_plugin.plugin import is_installed
 
 # Sites can also be copied, renamed or deleted, or enabled from another process.
 _LOOK_EVERY = 30.0
@@ -58,5 +60,6 @@ def _keep_schedulers() -> None:
 
 def _installed_hosts() -> dict[tuple[Any, ...], PloneHost]:
     with own_connection(Zope2.DB) as connection:
-        sites = filter(is_installed, find_sites(connection.root()["Application"]))
+        found = find_sites(connection.root()["Application"])
+        sites = [site for site in found if is_installed(annotations(site))]
         return {(site._p_oid, site.getPhysicalPath()): PloneHost(site) for site in sites}

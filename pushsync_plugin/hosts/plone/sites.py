@@ -25,8 +25,6 @@ from zope.annotation.attribute import AttributeAnnotations
 from zope.component import hooks
 from zope.globalrequest import getRequest, setRequest
 
-from pushsync_plugin.storage.store import STORE_KEY
-
 PUBLIC_URL = "pushsync.public_url"
 
 
@@ -95,10 +93,6 @@ def site_of(obj: Any) -> Any:
 
 def annotations(site: Any) -> Any:
     return AttributeAnnotations(aq_base(site))
-
-
-def is_installed(site: Any) -> bool:
-    return STORE_KEY in annotations(site)
 
 
 def key_of(obj: Any) -> str | None:
