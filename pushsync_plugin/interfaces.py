@@ -179,3 +179,41 @@ class IDataSyncAgent(Interface):
 
     def close():
         """Release connections."""
+
+
+class ICheck(Interface):
+    """One line of the quality report. It sees records as the agent does, on any worker.
+
+    An exception is reported as the check's own fault, for that record or group, and stops nothing.
+    """
+
+    name = Attribute("Its id in the JSON report, which no other check has.")
+    title = Attribute("What holds when it passes, in one line.")
+    kind = Attribute("Its heading within its level, such as coverage, format or uniqueness.")
+    fields = Attribute("The fields that it needs. It is not run for an agent that omits one.")
+
+
+class IRecordCheck(ICheck):
+    """A field or record check."""
+
+    def judge(record, site):
+        """A Finding, or None where it does not apply. `site` is the record's Surroundings."""
+
+
+class IDatasetCheck(ICheck):
+    def notes(record):
+        """The Notes to keep of a record until all batches are in."""
+
+    def judge(notes):
+        """The Findings for one group's notes, which are sorted by value.
+
+        A group may be too large for memory: go through it as often as needed, but keep little.
+        """
+
+
+class ITimeCheck(ICheck):
+    def notes(record):
+        """The Notes to keep of a record until the next report."""
+
+    def compare(before, now):
+        """The Findings for one group's notes, then and now. One of the two may be empty."""
