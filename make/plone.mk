@@ -5,7 +5,7 @@ SUITES += test-plone
 
 $(PLONE_VENV)/installed: setup.py make/plone.mk
 	test -x $(PLONE_VENV)/bin/python || $(PYTHON) -m venv $(PLONE_VENV)
-	$(PLONE_VENV)/bin/pip install --quiet --editable ".[plone,testing]" \
+	$(PLONE_VENV)/bin/pip install --quiet --editable ".[plone,testing,processing,celery]" \
 		playwright pytest-timeout RelStorage Products.ZODBMountPoint
 	touch $@
 

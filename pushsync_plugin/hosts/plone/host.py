@@ -21,11 +21,12 @@ from pushsync_plugin.hosts.plone.sites import (
     open_site,
     own_connection,
     public_url,
+    request_address,
     timezone_of,
 )
 from pushsync_plugin.hosts.plone.snapshot import PloneSnapshot
 
-CALLBACK_VIEW = "@@pushsync-callback"
+_CALLBACK_ROUTE = "@@pushsync-public/callback"
 
 log = logging.getLogger("pushsync")
 
@@ -39,6 +40,7 @@ class PloneHost(Host):
         self.db = site._p_jar.db()
         self._root_db = site.getPhysicalRoot()._p_jar.db()
         self._annotations = Annotations(site._p_oid)
+        self._came_by = request_address(site)
         self.identity = f"{deployment_of(self.db)} {'/'.join(self.path)}"
         self.data_dir = Path(getConfiguration().clienthome, "pushsync", *self.path)
 
@@ -51,7 +53,7 @@ class PloneHost(Host):
     def callback_url(self) -> str | None:  # type: ignore[override]
         with self._site() as site:
             address = public_url(site)
-        return f"{address}/{CALLBACK_VIEW}" if address else None
+        return f"{address}/{_CALLBACK_ROUTE}" if address else None
 
     def container(self, connection: Any) -> MutableMapping[str, Any]:
         return self._annotations(connection)
@@ -66,7 +68,7 @@ class PloneHost(Host):
                 snapshot.put_back()
 
     def provision(self) -> None:
-        self._edit(show_as_installed)
+        self._edit(lambda site: show_as_installed(site, self._came_by))
 
     def dismantle(self) -> None:
         self._edit(show_as_uninstalled)

@@ -11,12 +11,12 @@ from pushsync_plugin.cycle.witness import forget_versions
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.jobs import look_for_sites
 from pushsync_plugin.hosts.plone.profile import PACKAGE, note_public_url
-from pushsync_plugin.hosts.plone.sites import annotations, site_of
+from pushsync_plugin.hosts.plone.sites import annotations, request_address, site_of
 
 
 def install(setup: Any) -> None:
     site = site_of(setup)
-    note_public_url(site)
+    note_public_url(site, request_address(site))
     plugin.install(annotations(site))
     transaction.get().addAfterCommitHook(lambda committed: look_for_sites())
 

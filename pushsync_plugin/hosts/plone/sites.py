@@ -14,7 +14,7 @@ from AccessControl.SecurityManagement import (
     setSecurityManager,
 )
 from AccessControl.users import nobody
-from Acquisition import aq_base, aq_chain, aq_inner
+from Acquisition import aq_base, aq_chain, aq_get, aq_inner
 from OFS.Folder import Folder
 from plone.browserlayer.layer import mark_layer
 from plone.dexterity.content import DexterityContent
@@ -103,6 +103,12 @@ def key_of(obj: Any) -> str | None:
 
 def public_url(site: Any) -> str:
     return (site.portal_registry.get(PUBLIC_URL) or "").rstrip("/")
+
+
+def request_address(site: Any) -> str | None:
+    """The address by which this request came to the site. None in a script or a job."""
+    request = aq_get(site, "REQUEST", None)
+    return None if request is None or request.get("PUBLISHED") is None else site.absolute_url()
 
 
 def timezone_of(site: Any) -> tzinfo:

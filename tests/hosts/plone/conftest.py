@@ -4,11 +4,13 @@ import shutil
 from contextlib import closing
 
 import pytest
+from webtest import TestApp as Client
+from ZPublisher.httpexceptions import HTTPExceptionHandler
 
 from pushsync_plugin import plugin
 from pushsync_plugin.testing.job import Job
 from tests.hosts.plone.editor import Editor, create_site
-from tests.hosts.plone.instance import Instance
+from tests.hosts.plone.instance import ADMIN, Instance
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +20,10 @@ def zope(tmp_path_factory):
     mount = f"<zodb_db hosted>\n{mounted}\nmount-point /hosted\n</zodb_db>"
     instance.store_in(instance.file_storage, mounts=mount)
     instance.application = instance.start_here()
+    with pytest.MonkeyPatch.context() as patch:
+        # The tests in this process run their cycles themselves.
+        patch.setenv("PUSHSYNC_JOBS_IN_ZOPE", "no")
+        Client(instance.application).get("/")
 
     create_site("Plone")
     instance.pristine = shutil.copy(instance.data, instance.home / "pristine.fs")
@@ -56,3 +62,10 @@ def editor(installed):
 def job(editor):
     with closing(Job(editor.host)) as job:
         yield job
+
+
+@pytest.fixture
+def client(zope):
+    client = Client(HTTPExceptionHandler(zope.application))
+    client.authorization = ("Basic", ADMIN)
+    return client

@@ -6,7 +6,6 @@ import pytest
 import transaction
 from DateTime import DateTime
 from Products.ZODBMountPoint.MountedObject import manage_addMounts
-from webtest import TestApp as Client
 
 from pushsync_plugin import signals
 from pushsync_plugin.hosts.plone.profile import PACKAGE
@@ -14,7 +13,6 @@ from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.signals import Hint
 from pushsync_plugin.testing.job import Job
 from tests.hosts.plone.editor import Editor, create_site, in_zope
-from tests.hosts.plone.instance import ADMIN
 
 
 @pytest.fixture
@@ -24,13 +22,6 @@ def folder(editor, job):
         editor.add(name, key)
     job.new_hints()
     return key
-
-
-@pytest.fixture
-def client(zope):
-    client = Client(zope.application)
-    client.authorization = ("Basic", ADMIN)
-    return client
 
 
 def test_a_folders_description_is_no_reason_to_look_beneath_it(editor, job, folder):

@@ -1,0 +1,95 @@
+"""The admin pages as a control panel, and the routes that need no login."""
+
+from io import BytesIO
+from typing import Any, Self
+from urllib.parse import parse_qsl
+
+from AccessControl import getSecurityManager
+from plone.protect.authenticator import AuthenticatorView, createToken
+from plone.transformchain.interfaces import DISABLE_TRANSFORM_REQUEST_KEY
+from Products.CMFCore.permissions import ManagePortal
+from Products.Five.browser import BrowserView
+from Products.Five.browser.pagetemplatefile import ViewPageTemplateFile
+from werkzeug.wrappers import Response
+from zope.interface import implementer
+from zope.publisher.interfaces import IPublishTraverse
+from ZPublisher.HTTPRequest import FileUpload
+
+from pushsync_plugin.admin import AdminRequest, Csrf, Fragment, respond, respond_publicly
+from pushsync_plugin.hosts.plone.host import PloneHost
+from pushsync_plugin.hosts.plone.jobs import look_for_sites
+from pushsync_plugin.hosts.plone.sites import PUBLIC_URL, public_url
+
+
+@implementer(IPublishTraverse)
+class _Mount(BrowserView):
+    """Answers every path beneath its own name."""
+
+    _steps: tuple[str, ...] = ()
+
+    def publishTraverse(self, request: Any, name: str) -> Self:
+        self._steps += (name,)
+        return self
+
+    def _pass_on(self, answer: Response) -> bytes:
+        self.request.environ[DISABLE_TRANSFORM_REQUEST_KEY] = True  # Such as the theme.
+        # Plone's own defence against framing is one of those transforms.
+        self._set_head(answer.status_code, {"X-Frame-Options": "SAMEORIGIN", **answer.headers})
+        return answer.get_data()
+
+    def _set_head(self, status: int, headers: dict[str, str]) -> None:
+        self.request.response.setStatus(status, lock=True)
+        for name, value in headers.items():
+            self.request.response.setHeader(name, value)
+
+
+class ControlPanel(_Mount):
+    _frame = ViewPageTemplateFile("panel.pt")
+
+    def __call__(self) -> str | bytes:
+        site = self.context
+        answer = respond(PloneHost(site), self._admin_request())
+        if self.request.method == "POST":
+            look_for_sites()
+        if not isinstance(answer, Fragment):
+            return self._pass_on(answer)
+        self._set_head(answer.status, answer.headers)
+        self.request.set("disable_border", True)
+        return self._frame(
+            content=str(answer.html),
+            installed=PUBLIC_URL in site.portal_registry,
+            address=public_url(site),
+            edit_address=f"{site.absolute_url()}/portal_registry/edit/{PUBLIC_URL}",
+        )
+
+    def _admin_request(self) -> AdminRequest:
+        request = self.request
+        # Zope merges the query and the body, and where both name a field, the body's comes last.
+        sent = {
+            name: value[-1] if isinstance(value, list) else value
+            for name, value in (request.form if request.method == "POST" else {}).items()
+        }
+        verify = AuthenticatorView(self.context, request).verify
+        return AdminRequest(
+            method=request.method,
+            path="/".join(self._steps),
+            base_url=f"{self.context.absolute_url()}/@@{self.__name__}",
+            csrf=Csrf("_authenticator", createToken(), check=lambda posted: verify()),
+            args=dict(parse_qsl(request.environ.get("QUERY_STRING", ""), keep_blank_values=True)),
+            form={name: value for name, value in sent.items() if isinstance(value, str)},
+            files={name: f for name, f in sent.items() if isinstance(f, FileUpload) and f},
+        )
+
+
+class PublicRoutes(_Mount):
+    def __call__(self) -> bytes:
+        request = self.request
+        answer = respond_publicly(
+            PloneHost(self.context),
+            request.method,
+            "/".join(self._steps),
+            body=request.get("BODYFILE") or BytesIO(),
+            authorization=request._auth or "",
+            is_admin=bool(getSecurityManager().checkPermission(ManagePortal, self.context)),
+        )
+        return self._pass_on(answer)

@@ -1,0 +1,67 @@
+import pytest
+
+from pushsync_plugin.hosts.plone.profile import PACKAGE
+from pushsync_plugin.monitoring.access import issue_token
+from pushsync_plugin.records import ANONYMOUS
+from tests.hosts.plone.editor import PUBLIC_ADDRESS
+
+PANEL = "/Plone/@@pushsync"
+BEHIND_A_PROXY = "/VirtualHostBase/https/intranet.example.org:443/Plone/VirtualHostRoot/_vh_wiki"
+
+
+@pytest.mark.parametrize("role", [None, "Member", "Site Administrator"])
+def test_only_managers_reach_the_control_panel(editor, job, client, role):
+    token = client.get("/Plone/@@authenticator/token").text
+    client.authorization = None
+    if role:
+        editor.add_user("ann", role)
+        client.authorization = ("Basic", ("ann", "ann-secret"))
+        token = client.get("/Plone/@@authenticator/token").text
+    for reply in (
+        client.get(PANEL),
+        client.get(f"{PANEL}/disable?unframed"),
+        client.post(f"{PANEL}/disable", {"_authenticator": token}),
+    ):
+        assert "require_login" in reply.location or "insufficient-privileges" in reply.location
+    assert job.manager.enabled
+
+
+def test_a_form_needs_plones_token(editor, job, client):
+    client.post(f"{PANEL}/disable", status=403)
+    client.post(f"{PANEL}/disable", {"_authenticator": "stale"}, status=403)
+    assert job.manager.enabled
+
+
+def test_looking_at_the_pages_writes_nothing(editor, job, client):
+    job.add_agent(ANONYMOUS)()
+    [name] = job.manager.agent_names()
+    before = editor.host.db.lastTransaction()
+    assert PUBLIC_ADDRESS in client.get(f"{PANEL}/", status=200)
+    assert name in client.get(f"{PANEL}/agents/{name}", status=200)
+    assert "No agent" in client.get(f"{PANEL}/agents/other", status=404)
+    assert editor.host.db.lastTransaction() == before
+
+
+def test_the_panels_switch_and_the_list_of_add_ons_agree(editor, job, client):
+    def listed():
+        reply = client.get(f"/Plone/@addons/{PACKAGE}", headers={"Accept": "application/json"})
+        return reply.json["is_installed"]
+
+    form = {"_authenticator": client.get("/Plone/@@authenticator/token").text}
+    client.post(f"{PANEL}/disable", form, status=303)
+    assert not job.manager.enabled
+    assert not listed()
+    client.post(f"{BEHIND_A_PROXY}/@@pushsync/enable", form, status=303)
+    assert listed()
+    key = editor.add("page")
+    assert job.add_agent(ANONYMOUS)()[key].url == "https://intranet.example.org/wiki/page"
+    editor.set_public_url()
+
+
+def test_a_monitor_needs_its_token_and_no_login(editor, job, client):
+    job.add_agent(ANONYMOUS)()
+    assert "pushsync_" in client.get(f"{PANEL}-public/metrics", status=200)
+    client.authorization = None
+    client.get(f"{PANEL}-public/metrics", headers={"Authorization": "Bearer wrong"}, status=401)
+    bearer = {"Authorization": f"Bearer {issue_token(editor.host)}", "Accept": "application/json"}
+    assert client.get(f"{PANEL}-public/health", headers=bearer).json["healthy"]
