@@ -33,6 +33,8 @@ _HOMES = {
     "explain": "reports",
     "preview": "reports",
     "audit": "reports",
+    "monitoring": "monitoring",
+    "celery": "distributed",
 }
 
 

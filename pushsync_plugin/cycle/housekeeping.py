@@ -6,6 +6,7 @@ from pushsync_plugin.cycle.profile import common_settings
 from pushsync_plugin.cycle.sequencer import sequence
 from pushsync_plugin.errors import NotEnabled
 from pushsync_plugin.host import Host
+from pushsync_plugin.monitoring import notices
 from pushsync_plugin.plugin import disable, open_store
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.store import Store
@@ -19,7 +20,7 @@ class Schedule(NamedTuple):
 
 
 def keep_house(host: Host) -> list[Schedule]:
-    """Empty the lanes and finish removals. A scheduler calls this every few seconds."""
+    """Empty the lanes, finish removals and send notices. A scheduler calls this often."""
     try:
         with open_store(host) as (session, store):
             sequence(host, session, store)
@@ -33,6 +34,7 @@ def keep_house(host: Host) -> list[Schedule]:
         return []
     if closed:
         disable(host)
+    notices.check(host)
     return schedules
 
 

@@ -12,6 +12,7 @@ from transaction.interfaces import TransientError
 from werkzeug.exceptions import BadRequest, HTTPException, NotFound, ServiceUnavailable
 from werkzeug.routing import BaseConverter
 
+from pushsync_plugin.admin import Fragment
 from pushsync_plugin.demo import access, api, current, editing_pages, pages
 from pushsync_plugin.demo.editor import NoSuchObject
 from pushsync_plugin.demo.host import DemoHost
@@ -55,6 +56,7 @@ def create_app(db: Any, folder: str | os.PathLike[str]) -> Flask:
     app.jinja_env.globals["access"] = access
     for module in (access, api, pages, editing_pages):
         app.register_blueprint(module.blueprint)
+    host.mount(is_admin=access.is_admin, frame=_frame, login_url=lambda: None if access.account() else access.login_url())
     app.before_request(_refuse_other_hosts)
     app.after_request(_add_safety_headers)
     app.teardown_appcontext(current.release)
@@ -67,6 +69,10 @@ def create_app(db: Any, folder: str | os.PathLike[str]) -> Flask:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()
+
+
+def _frame(fragment: Fragment) -> str:
+    return render_template("site/admin.html", fragment=fragment)
 
 
 def _refuse_other_hosts() -> None:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,8 @@ from pushsync_plugin.signals import Hint, Listener
 from pushsync_plugin.storage.capture import gather, post_now
 
 if TYPE_CHECKING:
+    from apscheduler.schedulers.background import BackgroundScheduler
+
     from pushsync_plugin.admin import Fragment
     from pushsync_plugin.cycle.scheduler import Scheduler
 
@@ -81,6 +83,19 @@ class FlaskHost(Host):
         scheduler = Scheduler(self)
         scheduler.start()
         return scheduler
+
+    def start_watchdog(self) -> "BackgroundScheduler":
+        """Send notices from this process too, so that one goes out when no worker is left."""
+        from apscheduler.schedulers.background import BackgroundScheduler
+
+        from pushsync_plugin.monitoring import notices
+
+        watchdog = BackgroundScheduler(timezone=UTC)
+        watchdog.add_job(
+            notices.check, "interval", [self], seconds=60, next_run_time=datetime.now(UTC)
+        )
+        watchdog.start()
+        return watchdog
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:

@@ -1,0 +1,164 @@
+"""An agent's form, made from its schema. It carries text; the manager judges the values."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from werkzeug.datastructures import MultiDict
+from wtforms import BooleanField, Field, PasswordField, SelectField, StringField, TextAreaField
+from wtforms.form import BaseForm
+from zope import schema
+
+from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.configuring import AgentDescription
+from pushsync_plugin.errors import SettingError, UsageError
+from pushsync_plugin.fields import DataPath, Lines, Words
+from pushsync_plugin.records import ANONYMOUS
+from pushsync_plugin.settings import COMMON_SETTINGS, as_text, fields_of, is_secret
+
+_SELECTION = ("under", "outside", "rules", "omit")
+_GROUPS = ("Receiver", "Connection", "What is sent", "Schedule and limits")
+
+
+class Setting(NamedTuple):
+    field: Field
+    required: bool
+    notes: list[str]
+    forget: Field | None
+    """The box that removes a secret."""
+
+
+class Group(NamedTuple):
+    title: str
+    settings: list[Setting]
+    open: bool
+
+
+class AgentForm(BaseForm):
+    def __init__(
+        self,
+        agent_type: type[DataSyncAgent],
+        saved: AgentDescription | None,
+        posted: Mapping[str, str],
+    ) -> None:
+        self.agent_type, self.saved, self.posted = agent_type, saved, posted
+        self.schema = fields_of(agent_type.schema)
+        self.problem = ""
+        self.conflict = False
+        fields = {
+            "name": StringField("Name", description="Letters, digits and hyphens, such as search."),
+            "principal": SelectField(
+                "Reads as",
+                description="The agent sends only what this reader may see on the site.",
+            ),
+        }
+        for name, field in self.schema.items():
+            fields[f"setting-{name}"] = _input_for(field)
+            if is_secret(field):
+                fields[f"forget-{name}"] = BooleanField("Remove it")
+        super().__init__(fields)
+        initial = {f"setting-{name}": self._saved_text(name) for name in self.schema}
+        initial["principal"] = saved.principal if saved else ANONYMOUS
+        self.process(MultiDict(initial | dict(posted)))
+        typed = {name: self[f"setting-{name}"].data for name in self.schema}
+        self.secrets = {n: text for n, text in typed.items() if self._is_secret(n) and text.strip()}
+        """Typed, now or before the form last came back, and not saved yet."""
+
+    def recall_secrets(self, earlier: dict[str, str]) -> None:
+        for name in filter(self._is_secret, self.schema):
+            if name in earlier and not self[f"forget-{name}"].data:
+                self.secrets.setdefault(name, earlier[name])
+
+    def changes(self) -> dict[str, str]:
+        """What differs from the saved settings. An empty secret stays as it is."""
+        changes = {}
+        for name in self.schema:
+            text = self[f"setting-{name}"].data.replace("\r\n", "\n")
+            if self._is_secret(name):
+                if self[f"forget-{name}"].data:
+                    changes[name] = ""
+            elif text != self._saved_text(name):
+                changes[name] = text
+        return changes | self.secrets
+
+    def blame(self, error: UsageError) -> None:
+        """Put the message beside its field, or else above the form."""
+        name = error.field if isinstance(error, SettingError) else ""
+        field = f"setting-{name}" if name in self.schema else name
+        if field in self and not (field == "name" and self.saved):
+            self[field].errors = [str(error).removeprefix(f'Setting "{name}": ')]
+            self.secrets.pop(name, None)
+        else:
+            self.problem = str(error)
+
+    def groups(self) -> Iterator[Group]:
+        for title in _GROUPS:
+            names = [name for name in self.schema if self._group_of(name) == title]
+            settings = [self._setting(name) for name in names]
+            in_use = any(each.field.errors or each.field.data or each.forget for each in settings)
+            if settings:
+                yield Group(title, settings, in_use or self.conflict or title == _GROUPS[0])
+
+    def _group_of(self, name: str) -> str:
+        if name in COMMON_SETTINGS:
+            return _GROUPS[2] if name in _SELECTION else _GROUPS[3]
+        # A key's password goes with its key, and a user name with its password.
+        incidental = name.startswith(self.agent_type.connection_fields) and name != "username"
+        return _GROUPS[1] if incidental and not _is_required(self.schema[name]) else _GROUPS[0]
+
+    def _setting(self, name: str) -> Setting:
+        definition, field = self.schema[name], self[f"setting-{name}"]
+        notes, forget = [], None
+        if isinstance(definition, Words) and definition.choices:
+            notes.append(f"Any of: {', '.join(definition.choices)}.")
+        if isinstance(definition, DataPath):
+            notes.append("It must lie in the plugin's data folder.")
+        if self._is_secret(name):
+            state = self._secret_state(name)
+            notes.append(state or "It is never shown again. It may be env:PUSHSYNC_NAME.")
+            forget = self[f"forget-{name}"] if state else None
+        elif self.conflict and name in self.changes():
+            notes.append(f"Saved now: {self._saved_text(name) or 'the default'}")
+        return Setting(field, _is_required(definition), notes, forget)
+
+    def _secret_state(self, name: str) -> str:
+        if name in self.secrets:
+            return "What you typed is kept, though not shown."
+        if self.saved and name in self.saved.settings:
+            return f"It is read from {self.saved.settings[name]}. Leave this empty to keep that."
+        if self.saved and name in self.saved.secrets:
+            return "One is saved. Leave this empty to keep it."
+        return ""
+
+    def _is_secret(self, name: str) -> bool:
+        return is_secret(self.schema[name])
+
+    def _saved_text(self, name: str) -> str:
+        if not self.saved or self._is_secret(name):
+            return ""
+        field, value = self.schema[name], self.saved.settings.get(name)
+        return "\n".join(value or ()) if isinstance(field, Lines) else as_text(field, value)
+
+
+def _is_required(field: Any) -> bool:
+    return field.required and field.default is None
+
+
+def _input_for(field: Any) -> Any:
+    label, default = field.title or field.__name__, as_text(field, field.default)
+    if is_secret(field):
+        quiet = {"autocomplete": "new-password"}
+        return PasswordField(label, description=field.description, render_kw=quiet)
+    if isinstance(field, schema.Bool | schema.Choice):
+        # Not a checkbox: a request that left it out would switch a safeguard off.
+        terms = (True, False) if isinstance(field, schema.Bool) else _values(field)
+        texts = [as_text(field, term) for term in terms]
+        choices = [("", f"Default: {default}" if default else ""), *zip(texts, texts, strict=True)]
+        return SelectField(label, description=field.description, choices=choices)
+    one_line = isinstance(field, schema.TextLine) or not isinstance(field, Lines | schema.Text)
+    kind = StringField if one_line else TextAreaField
+    hints = {"placeholder": default, "spellcheck": "false", "autocapitalize": "off"}
+    return kind(label, description=field.description, render_kw=hints)
+
+
+def _values(field: Any) -> list[Any]:
+    return [term.value for term in field.vocabulary]

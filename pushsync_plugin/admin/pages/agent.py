@@ -1,0 +1,125 @@
+"""An agent's page, and what can be asked of its job there. No request waits for the job."""
+
+from collections.abc import Mapping
+
+from werkzeug.datastructures import MultiDict
+from werkzeug.wrappers import Response
+from wtforms import BooleanField, Form, SelectField, StringField
+
+from pushsync_plugin.admin.chart import BARS
+from pushsync_plugin.admin.registry import outcomes, registry, route
+from pushsync_plugin.admin.visit import Answer, Visit
+from pushsync_plugin.agents.registry import load_agent_type
+from pushsync_plugin.errors import SettingError
+
+_FAILED_SHOWN = 5
+_FAILED_PER_PAGE = 50
+_RUNS_KEPT = 500
+
+outcomes(
+    run="A cycle was asked for.",
+    pause="Paused. Changes are kept until you resume it.",
+    resume="Resumed.",
+    confirm="Confirmed.",
+    audit="The audit was asked for. Its report will appear under Audit.",
+    repair="The audit was asked for, and will mend what it finds.",
+    rebuild="The rebuild was asked for. Search keeps the old index until the new one is full.",
+    export="The export was asked for.",
+    retry="It will be sent again.",
+    retry_all="The failed records will be sent again.",
+)
+
+
+class ExportForm(Form):
+    since = StringField("First day", render_kw={"placeholder": "YYYY-MM-DD"})
+    until = StringField("Last day", render_kw={"placeholder": "YYYY-MM-DD"})
+    by = SelectField("Date that counts", choices=[("modified", "Last change"), ("start", "Start")])
+    under = StringField("Only beneath", render_kw={"placeholder": "A key or a page's URL"})
+    force = BooleanField("Also send what the receiver should have already")
+
+
+@route("/agents/<name>", agent_tab="Status", order=10)
+def agent(visit: Visit, name: str) -> Answer:
+    return _agent_page(visit, name, _export_form({}))
+
+
+@route("/agents/<name>/runs", agent_tab="Run log", order=20)
+def run_log(visit: Visit, name: str) -> Answer:
+    [status], runs = visit.manager.status(name), visit.manager.runs(name, _RUNS_KEPT)
+    return visit.page("runs.html", f"Run log of {name}", agent=status, runs=runs)
+
+
+@route("/agents/<name>/failed", agent_tab="Failed records", order=30)
+def failed_records(visit: Visit, name: str) -> Answer:
+    after = visit.request.args.get("after")
+    failed = visit.manager.failed(name, after=after, limit=_FAILED_PER_PAGE + 1)
+    return visit.page(
+        "failed.html",
+        f"Failed records of {name}",
+        agent=visit.manager.status(name)[0],
+        failed=failed[:_FAILED_PER_PAGE],
+        after=after,
+        more=len(failed) > _FAILED_PER_PAGE,
+    )
+
+
+@route("/agents/<name>/progress")
+def progress(visit: Visit, name: str) -> Response:
+    """For browsers without scripts: only this inset reloads, so focus and forms are left alone."""
+    [status] = visit.manager.status(name)
+    inset = visit.page("progress.html", f"Progress of {name}", agent=status)
+    document = visit.render("document.html", fragment=inset)
+    return Response(document, headers={"Refresh": "2"}, mimetype="text/html")
+
+
+@route("/agents/<name>/<any(run, pause, resume, confirm, audit, repair, rebuild):verb>", "POST")
+def ask_agent(visit: Visit, name: str, verb: str) -> Answer:
+    manager = visit.manager
+    if verb in ("audit", "repair"):
+        manager.request_audit(name, repair=verb == "repair")
+    else:
+        getattr(manager, "nudge" if verb == "run" else verb)(name)
+    return visit.redirect("agent", name=name, done=verb)
+
+
+@route("/agents/<name>/retry", "POST")
+def retry(visit: Visit, name: str) -> Answer:
+    key = visit.request.form.get("key")
+    visit.manager.retry(name, [key] if key else ())
+    back = "failed_records" if "listed" in visit.request.form else "agent"
+    after = visit.request.form.get("listed") or None
+    return visit.redirect(back, name=name, after=after, done="retry" if key else "retry_all")
+
+
+@route("/agents/<name>/export", "POST")
+def export(visit: Visit, name: str) -> Answer:
+    form = _export_form(visit.request.form)
+    texts = {key: (form[key].data or "").strip() or None for key in ("since", "until", "under")}
+    try:
+        visit.manager.export(name, by=form.by.data, force=form.force.data, **texts)
+    except SettingError as error:
+        form[error.field].errors = [str(error)]
+        return _agent_page(visit, name, form, 400)
+    return visit.redirect("agent", name=name, done="export")
+
+
+def _export_form(posted: Mapping[str, str]) -> ExportForm:
+    return ExportForm(MultiDict({"by": "modified", **posted}))
+
+
+def _agent_page(visit: Visit, name: str, export_form: ExportForm, code: int = 200) -> Answer:
+    manager = visit.manager
+    [status] = manager.status(name)
+    return visit.page(
+        "agent.html",
+        name,
+        status=code,
+        agent=status,
+        paused=manager.describe(name).paused,
+        runs=manager.runs(name, BARS),
+        failed=manager.failed(name, limit=_FAILED_SHOWN),
+        audit=manager.last_audit(name),
+        can_rebuild=status.state != "unavailable" and load_agent_type(status.type).can_rebuild(),
+        export_form=export_form,
+        sections=[section(visit, status) for section in registry.agent_sections],
+    )

@@ -1,0 +1,189 @@
+"""Add, edit and remove an agent."""
+
+from contextlib import suppress
+from typing import Any
+
+from werkzeug.exceptions import NotFound
+
+from pushsync_plugin.admin import held_secrets
+from pushsync_plugin.admin.forms import AgentForm
+from pushsync_plugin.admin.registry import outcomes, route
+from pushsync_plugin.admin.visit import Answer, Visit
+from pushsync_plugin.admin.wording import reader
+from pushsync_plugin.agents.registry import agent_type_names, load_agent_type
+from pushsync_plugin.configuring import AgentDescription, checked_principal
+from pushsync_plugin.errors import (
+    AgentUnavailable,
+    EditConflict,
+    PushSyncError,
+    UsageError,
+    describe,
+    unknown,
+)
+from pushsync_plugin.quantities import parse_seconds
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+
+_READERS_OFFERED = 50
+# A request waits for these two, so they are bounded.
+_KEYS_ESTIMATED = 2_000
+_LONGEST_TEST = 15.0
+
+outcomes(
+    added="The agent was added.",
+    saved="The settings were saved.",
+    removed="The agent was removed.",
+    removing="Its receiver is being emptied. After that the agent is removed.",
+)
+
+
+@route("/add")
+def choose_type(visit: Visit) -> Answer:
+    visit.manager.agent_names()  # Raises while the plugin is off.
+    types, unavailable = {}, {}
+    for name in agent_type_names():
+        try:
+            types[name] = load_agent_type(name).title
+        except AgentUnavailable as error:
+            unavailable[name] = str(error)
+    return visit.page("types.html", "Add an agent", types=types, unavailable=unavailable)
+
+
+@route("/add/<agent_type>", "GET", "POST")
+def add_agent(visit: Visit, agent_type: str) -> Answer:
+    visit.manager.agent_names()
+    if agent_type not in agent_type_names():
+        raise NotFound(unknown("agent type", agent_type, agent_type_names()))
+    return _Editor(visit, agent_type, None).answer()
+
+
+@route("/agents/<name>/settings", "GET", "POST", agent_tab="Settings", order=90)
+def edit_agent(visit: Visit, name: str) -> Answer:
+    saved = visit.manager.describe(name)
+    return _Editor(visit, saved.type, saved).answer()
+
+
+@route("/agents/<name>/remove", "GET", "POST")
+def remove_agent(visit: Visit, name: str) -> Answer:
+    if not visit.posted:
+        return visit.page("remove.html", f"Remove {name}", agent=visit.manager.status(name)[0])
+    withdraw = visit.request.form.get("receivers") == "empty"
+    visit.manager.remove_agent(name, withdraw=withdraw, wait=False)
+    return visit.redirect("overview", done="removing" if withdraw else "removed")
+
+
+class _Editor:
+    """One showing of the form, after whichever of its buttons was pressed."""
+
+    def __init__(self, visit: Visit, agent_type: str, saved: AgentDescription | None) -> None:
+        self.visit, self.type, self.saved = visit, agent_type, saved
+        self.name = saved.name if saved else None
+        self.posted = visit.request.form if visit.posted else {}
+        self.form = AgentForm(load_agent_type(agent_type), saved, self.posted)
+        self.found: dict[str, Any] = {"tested": None, "estimate": None, "failure": None}
+
+    def answer(self) -> Answer:
+        visit, form, status = self.visit, self.form, 200
+        action = self.posted.get("action", "save") if visit.posted else ""
+        if action == "enter":
+            action = "find" if self.posted.get("find") != self.posted.get("found") else "save"
+        try:
+            form.recall_secrets(held_secrets.release(visit.host, self.posted.get("held", "")))
+            if action == "save":
+                return self._save()
+            if action == "test":
+                self._test()
+            elif action == "preview":
+                self._preview()
+        except EditConflict:
+            form.saved = self.saved = visit.manager.describe(str(self.name))
+            form.conflict, status = True, 409
+        except UsageError as error:
+            form.blame(error)
+            status = 400
+        except PushSyncError as error:
+            self.found["failure"] = describe(error)
+        return self._page(action, status)
+
+    def _save(self) -> Answer:
+        visit, form = self.visit, self.form
+        options = {"principal": form["principal"].data, "settings": form.changes()}
+        if self.name:
+            revision = self.posted.get("revision", "")
+            visit.manager.update_agent(
+                self.name,
+                new_receiver="new_receiver" in self.posted,
+                revision=int(revision) if revision.isdecimal() and len(revision) < 20 else 0,
+                from_web=True,
+                **options,
+            )
+            return visit.redirect("agent", name=self.name, done="saved")
+        name, start = (form["name"].data or "").strip(), self.posted.get("start")
+        visit.manager.add_agent(
+            name,
+            self.type,
+            from_now=start == "now",
+            adopt=start == "adopt",
+            from_web=True,
+            **options,
+        )
+        return visit.redirect("agent", name=name, done="added")
+
+    def _test(self) -> None:
+        settings = self.form.changes()
+        timeout = self.form["setting-timeout"].data.strip()
+        with suppress(UsageError):  # The manager says what is wrong with it.
+            if not timeout or parse_seconds(timeout) > _LONGEST_TEST:
+                settings["timeout"] = str(_LONGEST_TEST)
+        self.found["tested"] = self.visit.manager.test_agent(
+            self.name, agent_type=self.type, settings=settings, from_web=True
+        )
+
+    def _preview(self) -> None:
+        self.found["estimate"] = self.visit.manager.estimate(
+            self.name,
+            agent_type=self.type,
+            principal=self.form["principal"].data,
+            settings=self.form.changes(),
+            from_web=True,
+            at_most=_KEYS_ESTIMATED,
+        )
+
+    def _page(self, action: str, status: int) -> Answer:
+        visit, form, saved = self.visit, self.form, self.saved
+        query = self.posted.get("find", "").strip()[:200]
+        matches = self._readers(query)
+        chosen = form["principal"].data
+        if action == "find" and len(matches) == 1:
+            form["principal"].data = chosen = next(iter(matches))
+        choices = {ANONYMOUS: "Anonymous: only what is public"} | matches
+        choices[EVERYTHING] = "Everything, whatever its protection"
+        choices.setdefault(chosen, reader(chosen).capitalize())
+        form["principal"].choices = list(choices.items())
+        seen = saved and (saved.revision if form.conflict or not action else None)
+        return visit.page(
+            "agent_form.html",
+            f"Settings of {self.name}" if saved else f"New {self.type} agent",
+            status=status,
+            agent=visit.manager.status(saved.name)[0] if saved else None,
+            type=self.type,
+            form=form,
+            action=action,
+            matches=len(matches),
+            revision=seen or self.posted.get("revision", ""),
+            held=held_secrets.hold(visit.host, form.secrets),
+            **self.found,
+        )
+
+    def _readers(self, query: str) -> dict[str, str]:
+        found = dict(self.visit.manager.principals(query, _READERS_OFFERED))
+        if ":" in query:  # Not every directory can be searched, but any can be asked for an id.
+            with suppress(UsageError):
+                principal = checked_principal(self.visit.host, query)
+                found = {principal: principal.partition(":")[2]}
+        labels = {}
+        for principal, label in found.items():
+            kind, _, name = principal.partition(":")
+            if name:
+                known_as = label if label == name else f"{label} ({name})"
+                labels[principal] = f"{kind.capitalize()} {known_as}"
+        return labels

@@ -1,0 +1,49 @@
+"""The monitoring token, and when notices go out."""
+
+from pushsync_plugin.admin.registry import outcomes, route
+from pushsync_plugin.admin.visit import Answer, Visit
+from pushsync_plugin.errors import SettingError
+from pushsync_plugin.monitoring import access, notices
+
+outcomes(revoked="The token no longer works.", patience="The time was saved.")
+
+
+@route("/monitoring", navigation="Monitoring", order=70)
+def monitoring(visit: Visit) -> Answer:
+    return _page(visit)
+
+
+@route("/monitoring/token", "POST")
+def issue_token(visit: Visit) -> Answer:
+    return _page(visit, token=access.issue_token(visit.host))
+
+
+@route("/monitoring/revoke", "POST")
+def revoke_token(visit: Visit) -> Answer:
+    access.revoke_token(visit.host)
+    return visit.redirect("monitoring", done="revoked")
+
+
+@route("/monitoring/notices", "POST")
+def set_patience(visit: Visit) -> Answer:
+    try:
+        notices.set_patience(visit.host, visit.request.form.get("patience", ""))
+    except SettingError as error:
+        return _page(visit, problem=str(error))
+    return visit.redirect("monitoring", done="patience")
+
+
+def _page(visit: Visit, token: str = "", problem: str = "") -> Answer:
+    host, seconds = visit.host, notices.patience(visit.host)
+    saved = f"{seconds:.10g} s" if seconds % 60 else f"{seconds / 60:.0f} min"
+    return visit.page(
+        "monitoring.html",
+        "Monitoring",
+        status=400 if problem else 200,
+        token=token,
+        issued_at=access.token_issued_at(host),
+        # Every host mounts them beside the callback route.
+        public_url=(host.callback_url or "/pushsync/callback").removesuffix("/callback"),
+        patience=visit.request.form.get("patience", "") if problem else saved,
+        problem=problem,
+    )

@@ -1,0 +1,44 @@
+"""Save agents' settings to a file, and load them again."""
+
+from werkzeug.wrappers import Response
+
+from pushsync_plugin.admin.registry import route
+from pushsync_plugin.admin.visit import Answer, Visit
+from pushsync_plugin.errors import UsageError
+from pushsync_plugin.transfer import load_agents, save_agents
+
+
+@route("/manage", navigation="Manage", order=90)
+def manage(visit: Visit) -> Answer:
+    return _page(visit, [])
+
+
+@route("/manage/save")
+def save_settings(visit: Visit) -> Response:
+    names = [each.name for each in visit.manager.status() if each.state != "unavailable"]
+    download = {"Content-Disposition": 'attachment; filename="pushsync-agents.json"'}
+    return Response(
+        save_agents(visit.manager, names), headers=download, mimetype="application/json"
+    )
+
+
+@route("/manage/load", "POST")
+def load_settings(visit: Visit) -> Answer:
+    if (file := visit.request.files.get("file")) is None:
+        return _page(visit, [], "Choose a file first.")
+    replace = "replace" in visit.request.form
+    try:
+        return _page(visit, load_agents(visit.manager, file, replace=replace, from_web=True))
+    except UsageError as error:
+        return _page(visit, [], str(error))
+
+
+def _page(visit: Visit, loaded: list[str], problem: str = "") -> Answer:
+    return visit.page(
+        "manage.html",
+        "Manage",
+        status=400 if problem else 200,
+        agents=visit.manager.status(),
+        loaded=loaded,
+        problem=problem,
+    )
