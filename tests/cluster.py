@@ -73,12 +73,7 @@ class Command:
         self._log = log
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    "from pushsync_plugin.cli import main, distributed as d; main.add_command(d.celery); main()",
-                    *arguments,
-                ],
+                [sys.executable, "-m", "pushsync_plugin", *arguments],
                 cwd=ROOT,
                 env=os.environ | environment,
                 stdout=output,

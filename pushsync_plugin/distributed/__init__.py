@@ -6,6 +6,7 @@ def count(host, keys): ...
 for call, result in celery_workers(host).map(count, ({"keys": k} for k in batches)): ...
 """
 
+import os
 from typing import TYPE_CHECKING
 
 from pushsync_plugin.distributed.work import work
@@ -15,7 +16,13 @@ from pushsync_plugin.host import Host
 if TYPE_CHECKING:
     from pushsync_plugin.distributed.workers import Workers
 
-__all__ = ["celery_workers", "require_celery", "work"]
+__all__ = ["celery_workers", "has_celery", "require_celery", "work"]
+
+BROKER_VARIABLE = "PUSHSYNC_BROKER"
+
+
+def has_celery(host: Host) -> bool:
+    return bool(getattr(host, "celery", None) or os.environ.get(BROKER_VARIABLE, "").strip())
 
 
 def celery_workers(host: Host) -> "Workers":

@@ -10,10 +10,10 @@ from celery import Celery
 from kombu import Connection
 from kombu.exceptions import KombuError
 
+from pushsync_plugin.distributed import BROKER_VARIABLE
 from pushsync_plugin.errors import PushSyncError, UsageError, describe
 from pushsync_plugin.host import Host
 
-BROKER_VARIABLE = "PUSHSYNC_BROKER"
 _SCHEMES = ("redis", "rediss", "amqp", "amqps")
 _EXAMPLE = "such as redis://HOST:6379/0 or amqp://USER:PASSWORD@HOST//"
 

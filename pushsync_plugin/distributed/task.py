@@ -27,7 +27,13 @@ def register(app: Celery, host: Callable[[], Host]) -> None:
 
     # Acknowledged late, so that a busy worker holds no calls that an idle one could take.
     @app.task(name=TASK, shared=False, ignore_result=True, acks_late=True, serializer="json")
-    def do(name: str, arguments: str, site: str, reply_to: str, number: int) -> None:
+    def do(name: str, arguments: str, site: str, reply_to: str = "", number: int = 0) -> None:
+        if not reply_to:
+            try:
+                _perform(host(), name, arguments, site)
+            except Exception as error:
+                log.error("%s: %s", name, describe(error))
+            return
         done = threading.Event()
 
         def reply(**answer: Any) -> None:
@@ -39,6 +45,7 @@ def register(app: Celery, host: Callable[[], Host]) -> None:
                     reply()
                 done.wait(PULSE)
 
+        answer: dict[str, Any]
         pulsing = threading.Thread(target=pulse, daemon=True)
         pulsing.start()
         try:
@@ -50,6 +57,21 @@ def register(app: Celery, host: Callable[[], Host]) -> None:
             done.set()
             pulsing.join()
         reply(**answer)
+
+
+def enqueue(
+    app: Celery, producer: Any, name: str, arguments: Any, site: str, *reply: str | int
+) -> None:
+    app.send_task(
+        TASK,
+        (name, orjson.dumps(arguments).decode(), site, *reply),
+        argsrepr=f"({name})",
+        serializer="json",
+        expires=KEPT_FOR,
+        ignore_result=True,
+        producer=producer,
+        retry=False,
+    )
 
 
 def _perform(host: Host, name: str, arguments: str, site: str) -> bytes:

@@ -21,7 +21,7 @@ from celery._state import task_join_will_block
 from kombu import Connection, Consumer, Producer, Queue
 
 from pushsync_plugin.distributed.app import blaming_broker, connect
-from pushsync_plugin.distributed.task import KEPT_FOR, PULSE, TASK
+from pushsync_plugin.distributed.task import PULSE, TASK, enqueue
 from pushsync_plugin.distributed.work import Work, name_of
 from pushsync_plugin.errors import PushSyncError, UsageError
 from pushsync_plugin.host import Host
@@ -97,6 +97,12 @@ class Workers:
         results = [*self.map(work, [arguments], patience=patience, stop=stop)]
         return results[0][1] if results else None
 
+    def send(self, work: Work, arguments: Mapping[str, Any]) -> None:
+        """Queue a call and forget it. If its worker dies, sending it again is up to the caller."""
+        with self._app.producer_or_acquire() as producer, blaming_broker(producer.connection):
+            connect(producer.connection)
+            enqueue(self._app, producer, name_of(work), arguments, self._host.identity)
+
 
 class _Round:
     """The calls that are under way, and the queue on which workers answer them."""
@@ -144,17 +150,8 @@ class _Round:
     def _send(self, number: int) -> None:
         call = self.open[number]
         call.heard_at, call.started = self._listened, False
-        text = orjson.dumps(call.arguments).decode()
-        self._app.send_task(
-            TASK,
-            (self._name, text, self._site, self._replies.name, number),
-            argsrepr=f"({self._name})",
-            serializer="json",
-            expires=KEPT_FOR,
-            ignore_result=True,
-            producer=self._producer,
-            retry=False,
-        )
+        reply = self._replies.name, number
+        enqueue(self._app, self._producer, self._name, call.arguments, self._site, *reply)
 
     def _read(self, answer: dict[str, Any]) -> list[tuple[Any, Any]]:
         self._heard_at = self._listened
