@@ -39,8 +39,6 @@ _UPLOAD = "batchuploader/robotupload"
 _INSERT_OR_REPLACE = "-ir"
 _RECORDS_FAULT = re.compile(rb"MARCXML is not valid|invalid MARCXML|wrong collection", re.I)
 _MISSING_FILE = re.compile(rb"file|MARCXML", re.I)
-# The reply repeats the command that was queued. Only 1.0, which never calls back, spells it so.
-_QUEUED_BY_1_0 = b"bibupload -u batchupload "
 
 
 class IInvenioSettings(IHttpBatchSettings, ILoginSettings, IMarcSettings):
@@ -141,9 +139,11 @@ class InvenioAgent(HttpBatchAgent):
             form |= {"callback_url": callback_url, "nonce": ticket}
         reply = self._post(form)
         if reply.ok and reply.body.lstrip().startswith(b"[INFO]"):
-            if callback_url and _QUEUED_BY_1_0 not in reply.body:
-                return Pending(ticket, self.settings.callback_timeout)
-            return Delivered(confirmed=False)
+            if not callback_url:
+                return Delivered(confirmed=False)
+            # The reply repeats the command that was queued. In 1.0 that has no callback.
+            promised = b"--callback-url" in reply.body
+            return Pending(ticket, self.settings.callback_timeout, promised=promised)
         if reply.status == 413:
             return Refused(reply.explain())
         if _RECORDS_FAULT.search(_error(reply)):

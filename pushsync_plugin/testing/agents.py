@@ -177,6 +177,13 @@ class AgentConformance(Suite):
         sender.send(self.record("a", "Late"), self.record("b", "Late"), "c", version=late)
         _holds(receiver, {"a": "New", "c": "New"})
 
+    @_overrides("poll")
+    def test_a_receipt_outlives_the_job_that_first_saw_it(
+        self, sender: Sender, receiver: Receiver
+    ) -> None:
+        sender.dies_after_polling = True
+        _delivered(sender.send(self.record("a")))
+
     @_overrides("test")
     def test_a_trial_changes_nothing_and_reports_an_outage(
         self, sender: Sender, receiver: Receiver

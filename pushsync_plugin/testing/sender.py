@@ -31,6 +31,7 @@ class Sender:
         self.settings = resolve_settings(agent_type.schema, stored)
         agent_type.check_settings(self.settings)
         self.patience = patience
+        self.dies_after_polling = False
         self._agent_type = agent_type
         self._catch_up = catch_up
         self._route = CallbackRoute()
@@ -60,6 +61,9 @@ class Sender:
         outcomes = _push(agent, changes)
         self._settle(changes, outcomes)
         self._await_receipts(agent, outcomes)
+        for key, outcome in outcomes.items():
+            if isinstance(outcome, Pending) and not outcome.promised:
+                outcomes[key] = Delivered(outcome.remote_id, confirmed=False)
         self._settle(changes, outcomes)
         return outcomes
 
@@ -99,6 +103,8 @@ class Sender:
             for receipt in self._receipts(agent, waiting):
                 if receipt.ticket in tickets:
                     outcomes.update(_by_key(receipt, tickets[receipt.ticket]))
+            if not any(isinstance(each, Pending) and each.promised for each in outcomes.values()):
+                return
             time.sleep(0.005)
 
     def _receipts(self, agent: DataSyncAgent, tickets: set[str]) -> Iterator[Receipt]:
@@ -106,6 +112,9 @@ class Sender:
             # The web process that hears a callback shares no memory with the job.
             with self.agent() as other:
                 yield other.read_receipt(*self._route.arrived.get())
+        if self.dies_after_polling:
+            with self.agent() as doomed:
+                list(doomed.poll(tickets))
         yield from agent.poll(tickets)
 
 

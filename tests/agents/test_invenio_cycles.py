@@ -34,6 +34,21 @@ def test_records_are_pending_until_the_callback_says_which_failed(host, invenio)
     assert settle(host, invenio) == (["b"], ["a"])
 
 
+def test_invenio_1_0_leaves_no_backlog_and_gets_nothing_twice(host, invenio):
+    invenio.version = "1.0"
+    assert settle(host, invenio) == (["a", "b"], [])
+    assert "accepted" in host.manager.status("cds")[0].summary
+    host.skew += 3601
+    assert host.manager.run("cds").sent == 0
+
+
+def test_a_callback_that_the_reply_did_not_announce_is_heeded(host, invenio, monkeypatch):
+    upload = invenio.upload
+    monkeypatch.setattr(invenio, "upload", lambda *request: (upload(*request)[0], "[INFO] Queued"))
+    invenio.failing = {"a"}
+    assert settle(host, invenio) == (["b"], ["a"])
+
+
 def test_an_upload_that_is_never_reported_is_sent_again(host, invenio):
     host.manager.run("cds")
     invenio.queue.clear()

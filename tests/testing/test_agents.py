@@ -80,8 +80,7 @@ class Polling(Sound):
         return Pending(ticket)
 
     def poll(self, tickets):
-        arrived, self.server.receipts = self.server.receipts, []
-        return arrived
+        return [receipt for receipt in self.server.receipts if receipt.ticket in tickets]
 
 
 class TestSound(AgentConformance):
@@ -130,6 +129,12 @@ class NeverSettles(Polling):
         return ()
 
 
+class GivesReceiptsOnce(Polling):
+    def poll(self, tickets):
+        arrived, self.server.receipts = self.server.receipts, []
+        return arrived
+
+
 class MiscountsReceipts(Polling):
     def poll(self, tickets):
         return [Receipt(ticket, [DELIVERED]) for ticket in tickets]
@@ -176,6 +181,8 @@ FAULTS = {
     "garbles text": (distorts(garble), "text_and_keys"),
     "ignores withdrawals": (IgnoresWithdrawals, "a_withdrawal_removes"),
     "never settles": (NeverSettles, "a_batch_arrives"),
+    "gives receipts once": (GivesReceiptsOnce, "a_receipt_outlives"),
+    "accepts in an outage": (mistakes(Unavailable, Pending("t", promised=False)), "an_outage"),
     "miscounts receipts": (MiscountsReceipts, "a_batch_arrives"),
     "answers nothing": (AnswersNothing, "a_batch_arrives"),
     "claims versions": (ClaimsVersions, "a_late_change"),

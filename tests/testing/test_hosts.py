@@ -1,8 +1,7 @@
-"""The sample site passes the suite for hosts, and fails it with each planted fault."""
+"""The sample site fails the suite for hosts with each planted fault."""
 
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from itertools import count
 
 import pytest
 from ZODB import DB
@@ -11,76 +10,8 @@ from pushsync_plugin import signals
 from pushsync_plugin.demo.app import create_app
 from pushsync_plugin.demo.snapshot import SiteSnapshot
 from pushsync_plugin.records import EVERYTHING, Page
-from pushsync_plugin.testing import HostConformance, Site
-
-
-class SampleSite(Site):
-    def __init__(self, db, folder):
-        self.host = create_app(db, folder).extensions["pushsync"]
-        self.numbers = count()
-
-    def add(self, kind, title, parent):
-        key = f"{kind}-{next(self.numbers)}"
-        with self.host.editor() as editor:
-            editor.put(key, {"type": kind, "title": title, "parent": parent})
-        return key
-
-    def update(self, key, **fields):
-        with self.host.editor() as editor:
-            editor.update(key, **fields)
-
-    def add_container(self, title, parent=None):
-        return self.add("category", title, parent)
-
-    def add_record(self, title, container):
-        return self.add("event", title, container)
-
-    def retitle(self, key, title):
-        self.update(key, title=title)
-
-    def retitle_and_abort(self, key, title):
-        with suppress(InterruptedError), self.host.editor() as editor:
-            editor.update(key, title=title)
-            raise InterruptedError
-
-    def move(self, key, container):
-        self.update(key, parent=container)
-
-    def protect(self, key, reader):
-        self.update(key, read=[reader])
-
-    def publish(self, key):
-        self.update(key, read=["anonymous"])
-
-    def expire(self, key, at):
-        self.update(key, expires=at)
-
-    def delete(self, key):
-        with self.host.editor() as editor:
-            editor.delete(key)
-
-    def add_user(self):
-        user = f"user:{next(self.numbers)}"
-        self.set_members("group:everyone", [user])  # Users exist once they are named.
-        return user
-
-    def add_group(self):
-        group = f"group:{next(self.numbers)}"
-        self.set_members(group, [])
-        return group
-
-    def set_members(self, group, users):
-        with self.host.editor() as editor:
-            editor.set_members(group.partition(":")[2], [each.partition(":")[2] for each in users])
-
-
-class TestSampleSite(HostConformance):
-    can_expire = True
-
-    @pytest.fixture
-    def site(self, tmp_path):
-        with closing(DB(None)) as db:
-            yield SampleSite(db, tmp_path)
+from pushsync_plugin.testing import HostConformance
+from tests.demo.test_conformance import SampleSite
 
 
 def mute(signal):
@@ -137,12 +68,17 @@ FAULTS = {
 
 
 class TestPlantedFaults:
-    site, job, tree = TestSampleSite.site, TestSampleSite.job, TestSampleSite.tree
+    job, tree = HostConformance.job, HostConformance.tree
+
+    @pytest.fixture
+    def site(self, tmp_path):
+        with closing(DB(None)) as db:
+            yield SampleSite(create_app(db, tmp_path).extensions["pushsync"])
 
     @pytest.mark.parametrize("fault", FAULTS)
     def test_a_host_fails_the_suite_if_it(self, fault, site, job, tree, monkeypatch):
         plant, start = FAULTS[fault]
-        suite = TestSampleSite()
+        suite = type("Suite", (HostConformance,), {"can_expire": True})()
         [test] = [getattr(suite, name) for name in dir(suite) if name.startswith(f"test_{start}")]
         more = {"a_walk_resumes": [False], "the_clock": [monkeypatch]}.get(start, [])
         plant(monkeypatch)
