@@ -19,6 +19,7 @@ _HOMES = {
     "enable": "switch",
     "disable": "switch",
     "agent": "agents",
+    "extractor": "extractors",
     "run": "work",
     "worker": "work",
     "export": "work",
@@ -33,6 +34,7 @@ _HOMES = {
     "explain": "reports",
     "preview": "reports",
     "audit": "reports",
+    "check": "check",
     "monitoring": "monitoring",
     "celery": "distributed",
 }

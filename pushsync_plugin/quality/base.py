@@ -1,0 +1,122 @@
+"""The base classes of checks. `interfaces.ICheck` and its kin say what each method promises."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from zope.interface import implementer
+
+from pushsync_plugin.interfaces import ICheck, IDatasetCheck, IRecordCheck, ITimeCheck
+from pushsync_plugin.records import Record
+
+FIELD, RECORD, DATASET, TIME = LEVELS = ("field", "record", "dataset", "time")
+
+
+class Finding(NamedTuple):
+    passed: bool
+    detail: str = ""
+    """It may quote the records `key` and `other`, and is shown only while both are readable."""
+    key: str = ""
+    other: str = ""
+
+
+PASSED = Finding(True)
+
+
+def failed(detail: str, other: str = "") -> Finding:
+    return Finding(False, detail, "", other)
+
+
+class Note(NamedTuple):
+    """What the dataset stage is to know of a record. Values are text or numbers."""
+
+    group: str
+    value: Any = ""
+    extra: Any = ""
+    key: str = ""
+    """It is filled in for the check."""
+
+    def passes(self) -> Finding:
+        return Finding(True, "", self.key)
+
+    def fails(self, detail: str, other: str = "") -> Finding:
+        return Finding(False, detail, self.key, other)
+
+
+class Surroundings(Protocol):
+    """The rest of the site, as far as the agent may read it."""
+
+    now: float
+
+    def parent(self, record: Record) -> Record | None:
+        """The record that this one lies in. None for a category, or outside the agent's scope."""
+
+    def leads_somewhere(self, url: str) -> bool:
+        """Whether this address of the site shows something that the principal may read."""
+
+
+@implementer(ICheck)
+class Check(ABC):
+    level: ClassVar[str]
+    name: ClassVar[str] = ""
+    title: ClassVar[str] = ""
+    kind: ClassVar[str] = "other"
+    fields: ClassVar[tuple[str, ...]] = ()
+
+
+@implementer(IRecordCheck)
+class RecordCheck(Check):
+    level = RECORD
+
+    @abstractmethod
+    def judge(self, record: Record, site: Surroundings) -> Finding | None: ...
+
+
+class FieldCheck(RecordCheck):
+    """Judges each of its `fields` that is not empty. The first that fails, fails the record."""
+
+    level = FIELD
+
+    @abstractmethod
+    def fault(self, value: Any) -> str | None:
+        """What is wrong with the value, if anything."""
+
+    def judge(self, record: Record, site: Surroundings) -> Finding | None:
+        finding = None
+        for field in self.fields:
+            if value := getattr(record, field):
+                if fault := self.fault(value):
+                    return failed(f"{field}: {fault}" if len(self.fields) > 1 else fault)
+                finding = PASSED
+        return finding
+
+
+@implementer(IDatasetCheck)
+class DatasetCheck(Check):
+    level = DATASET
+
+    @abstractmethod
+    def notes(self, record: Record) -> Iterable[Note]: ...
+
+    @abstractmethod
+    def judge(self, notes: Collection[Note]) -> Iterable[Finding]: ...
+
+
+class Distribution(DatasetCheck):
+    """Its largest groups are drawn as a chart, under their names."""
+
+    kind = "distribution"
+
+    def judge(self, notes: Collection[Note]) -> Iterable[Finding]:
+        return ()
+
+
+@implementer(ITimeCheck)
+class TimeCheck(Check):
+    level = TIME
+
+    @abstractmethod
+    def notes(self, record: Record) -> Iterable[Note]: ...
+
+    @abstractmethod
+    def compare(self, before: Collection[Note], now: Collection[Note]) -> Iterable[Finding]: ...

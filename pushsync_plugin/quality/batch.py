@@ -1,0 +1,117 @@
+"""One batch: the field and record checks, and the notes that the dataset stage needs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pushsync_plugin.cycle.sighting import Sighting, Verdict, Viewer
+from pushsync_plugin.host import Snapshot
+from pushsync_plugin.quality.base import PASSED, Note, RecordCheck, failed
+from pushsync_plugin.quality.notes import pack
+from pushsync_plugin.quality.registry import ADD_ON_ERRORS
+from pushsync_plugin.quality.tally import Tally
+from pushsync_plugin.records import Facts, Record
+from pushsync_plugin.storage.agenda import LOAD
+
+LOADABLE = "loadable"
+"""The name of the result that counts the records which no check could see."""
+
+_SCALARS = (str, int, float)
+
+
+class Examined(NamedTuple):
+    tallies: dict[str, Tally]
+    notes: dict[str, bytes]
+    broken: list[str]
+
+
+class Outage(BaseException):
+    """The host failed while a check asked it something. That is not the check's fault."""
+
+
+def look_at(viewer: Viewer, snapshot: Snapshot, keys: Iterable[str]) -> list[Sighting]:
+    return viewer.look(snapshot, dict.fromkeys(keys, LOAD))[1]
+
+
+def examine(
+    viewer: Viewer,
+    snapshot: Snapshot,
+    principal: str,
+    keys: Sequence[str],
+    checks: Mapping[str, Any],
+    now: float,
+) -> Examined:
+    examined, loadable, records = Examined({}, {}, []), Tally(), []
+    for each in look_at(viewer, snapshot, keys):
+        if each.record:
+            records.append(each.record)
+            loadable.count(PASSED, each.key, each.record.type)
+        elif each.verdict is Verdict.BROKEN and each.facts:
+            examined.broken.append(each.key)
+            loadable.count(failed(each.problem), each.key, each.facts.type or "")
+    examined.tallies[LOADABLE] = loadable
+    site = _Site(viewer, snapshot, principal, records, now)
+    for name, check in checks.items():
+        tally = examined.tallies[name] = Tally()
+        if isinstance(check, RecordCheck):
+            _judge(check, records, site, tally)
+        else:
+            examined.notes[name] = _take_notes(check, records, tally)
+    return examined
+
+
+def _judge(check: RecordCheck, records: list[Record], site: "_Site", tally: Tally) -> None:
+    for record in records:
+        try:
+            if (finding := check.judge(record, site)) is not None:
+                tally.count(finding, record.key, record.type)
+        except Outage as outage:
+            raise outage.args[0] from None
+        except ADD_ON_ERRORS as error:
+            tally.broke(error, record.key)
+
+
+def _take_notes(check: Any, records: list[Record], tally: Tally) -> bytes:
+    rows = []
+    for record in records:
+        try:
+            for note in check.notes(record):
+                if not isinstance(note, Note):
+                    raise TypeError(f"Expected a Note, not {type(note).__name__}.")
+                group, value, extra, _ = note
+                if not (isinstance(value, _SCALARS) and isinstance(extra, _SCALARS)):
+                    raise TypeError("A note's values must be text or numbers.")
+                rows.append((str(group), value, extra, record.key))
+        except ADD_ON_ERRORS as error:
+            tally.broke(error, record.key)
+    try:
+        return pack(rows)
+    except TypeError as error:
+        tally.broke(error)
+        return pack([])
+
+
+class _Site:
+    def __init__(
+        self, viewer: Viewer, snapshot: Snapshot, principal: str, records: list[Record], now: float
+    ) -> None:
+        self.now = now
+        self._snapshot, self._principal = snapshot, principal
+        self._records = {record.key: record for record in records}
+        parents = {record.path[-1].key for record in records if record.path}
+        for each in look_at(viewer, snapshot, sorted(parents - self._records.keys())):
+            if each.record:
+                self._records[each.key] = each.record
+        self._links: dict[str, bool] = {}
+
+    def parent(self, record: Record) -> Record | None:
+        return self._records.get(record.path[-1].key) if record.path else None
+
+    def leads_somewhere(self, url: str) -> bool:
+        if url not in self._links:
+            try:
+                key = self._snapshot.key_for_url(url)
+                facts = key and self._snapshot.inspect([key], self._principal).get(key)
+            except Exception as error:
+                raise Outage(error) from error
+            self._links[url] = isinstance(facts, Facts) and facts.readable
+        return self._links[url]

@@ -1,0 +1,1 @@
+"""The checks that come with pushsync. They are found as any add-on's are."""

@@ -1,0 +1,193 @@
+"""The last report as it may be shown now.
+
+The storage holds keys, and no titles. Each example is looked up again as the agent, so what has
+been protected or deleted since the check is left out.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pushsync_plugin.cycle.profile import Scope, build_agent
+from pushsync_plugin.cycle.sighting import Verdict, Viewer
+from pushsync_plugin.host import Host
+from pushsync_plugin.plugin import open_store
+from pushsync_plugin.quality.base import LEVELS, RECORD, TIME
+from pushsync_plugin.quality.batch import LOADABLE, look_at
+from pushsync_plugin.quality.stored import outlook_of, reports_of, take
+from pushsync_plugin.quality.survey import BATCH_SIZE
+from pushsync_plugin.quality.tally import Tally
+from pushsync_plugin.storage.agent import StoredAgent
+
+_LOADABLE = (LOADABLE, "The record can be loaded and rendered", RECORD, "coherence")
+
+
+@dataclass(frozen=True)
+class Link:
+    key: str
+    title: str = ""
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Example:
+    record: Link | None
+    """None for a finding about the whole."""
+    detail: str = ""
+    other: Link | None = None
+
+
+@dataclass(frozen=True)
+class Rate:
+    passed: int
+    failed: int
+    pass_rate: float | None
+
+    @staticmethod
+    def of(failed: int, passed: int) -> "Rate":
+        return Rate(passed, failed, passed / (passed + failed) if passed + failed else None)
+
+
+@dataclass(frozen=True)
+class Share:
+    value: str
+    count: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Result(Rate):
+    name: str
+    title: str
+    level: str
+    kind: str
+    by_type: dict[str, Rate]
+    failing: list[Example]
+    passing: list[Example]
+    shares: list[Share]
+    error: str
+
+
+@dataclass(frozen=True)
+class Report:
+    agent: str
+    principal: str
+    finished: datetime
+    previous: datetime | None
+    records: int
+    checks: list[Result]
+    broken_add_ons: dict[str, str]
+
+    @property
+    def faults(self) -> dict[str, str]:
+        """The checks that did not work, with the cause."""
+        return self.broken_add_ons | {each.name: each.error for each in self.checks if each.error}
+
+    @property
+    def summary(self) -> str:
+        applied = [each for each in self.checks if each.pass_rate is not None]
+        failing = sum(bool(each.failed) for each in applied)
+        return (
+            f"Checked {self.records:,} record{'s' * (self.records != 1)} as {self.principal}: "
+            f"{failing} of {len(applied)} checks found something."
+        )
+
+
+def last_report(host: Host, name: str) -> Report | None:
+    """None if there is none yet, or none for the agent's present principal and scope."""
+    with open_store(host) as (_, store):
+        stored = store.agent(name)
+        reports = reports_of(store, stored)
+        if not reports or reports.outlook != outlook_of(stored):
+            return None
+        last = take(reports.last)
+        tallies = {name: Tally(**values) for name, values in last["tallies"].items()}
+        links = _readable(host, stored, {k for each in tallies.values() for k in _keys_in(each)})
+        results = [
+            _result(check, tallies.get(check[0], Tally()), links)
+            for check in (_LOADABLE, *last["checks"])
+        ]
+        return Report(
+            name,
+            stored.configuration.principal,
+            _moment(host, reports.finished),
+            last["previous"] and _moment(host, last["previous"]),
+            results[0].passed + results[0].failed,
+            sorted(results, key=lambda each: (LEVELS.index(each.level), _place(each, results))),
+            last["broken"],
+        )
+
+
+def _place(result: Result, results: list[Result]) -> int:
+    """Keeps the checks of one kind together."""
+    return [(each.level, each.kind) for each in results].index((result.level, result.kind))
+
+
+def _moment(host: Host, at: float) -> datetime:
+    return datetime.fromtimestamp(int(at), host.timezone)
+
+
+def _keys_in(tally: Tally) -> Iterator[str]:
+    for key, _, other in (*tally.failing, *tally.passing):
+        yield from (key, other)
+    yield from (witness for _, _, witness in tally.shares)
+    yield from tally.error[:1]
+
+
+def _readable(host: Host, stored: StoredAgent, keys: set[str]) -> dict[str, Link | None]:
+    """A link for each key that the agent may read. The empty key is no record, and hides none."""
+    links: dict[str, Link | None] = {"": None}
+    wanted = sorted(keys - {""})
+    with closing(build_agent(host, stored)) as agent, host.snapshot() as snapshot:
+        viewer = Viewer(Scope.of(stored.configuration), agent, stored.state)
+        for start in range(0, len(wanted), BATCH_SIZE):
+            for each in look_at(viewer, snapshot, wanted[start : start + BATCH_SIZE]):
+                if each.record:
+                    links[each.key] = Link(each.key, each.record.title, each.record.url)
+                elif each.verdict is Verdict.BROKEN:
+                    links[each.key] = Link(each.key)
+    return links
+
+
+def _result(check: tuple[str, ...], tally: Tally, links: dict[str, Link | None]) -> Result:
+    name, title, level, kind = check
+    counts = tally.counts.values()
+    return Result(
+        **vars(Rate.of(sum(each[0] for each in counts), sum(each[1] for each in counts))),
+        name=name,
+        title=title,
+        level=level,
+        kind=kind,
+        by_type={each: Rate.of(*pair) for each, pair in sorted(tally.counts.items()) if each},
+        failing=list(_examples(tally.failing, links, name_the_gone=level == TIME)),
+        passing=list(_examples(tally.passing, links, name_the_gone=False)),
+        shares=[
+            Share(value, count, count / tally.noted)
+            for count, value, witness in sorted(tally.shares, key=lambda each: (-each[0], each[1]))
+            if witness in links
+        ],
+        error=_error(tally, links),
+    )
+
+
+def _examples(
+    stored: Iterable[Any], links: dict[str, Link | None], name_the_gone: bool
+) -> Iterator[Example]:
+    for key, detail, other in sorted(stored):
+        if key in links and other in links:
+            yield Example(links[key], detail, links[other])
+        elif name_the_gone and key not in links:
+            # The key is what a withdrawal tells the receiver too. Why it went is not said.
+            yield Example(Link(key), "It is deleted, protected or out of scope.")
+
+
+def _error(tally: Tally, links: dict[str, Link | None]) -> str:
+    if not tally.error:
+        return ""
+    key, kind, message = tally.error
+    if not key:
+        return message
+    times = f"It broke {tally.errors:,} time{'s' * (tally.errors != 1)}"
+    return f"{times}, as on {key}: {message}" if key in links else f"{times}, with {kind}."

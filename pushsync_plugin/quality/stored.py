@@ -1,0 +1,86 @@
+"""All that is stored of an agent's quality reports: the last one, and the one in the making."""
+
+import secrets
+from typing import Any
+
+from BTrees.OOBTree import OOBTree
+from persistent import Persistent
+
+from pushsync_plugin.cycle.profile import common_settings
+from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.lanes import Chunk
+from pushsync_plugin.storage.store import Store
+
+
+class Part(Persistent):
+    """What one batch, or one check of the dataset stage, came to. It is written once."""
+
+    def __init__(
+        self, at: float, tallies: dict[str, Any], notes: dict[str, bytes], broken: list[str]
+    ) -> None:
+        self.at = at
+        self.tallies = Chunk(tallies)
+        self.notes = {name: Chunk(packed) for name, packed in notes.items()}
+        self.broken = broken
+        """The records that could not be loaded."""
+
+
+class Survey(Persistent):
+    """A report in the making. Two deliveries of one part conflict in its tree, and one counts."""
+
+    def __init__(
+        self, now: float, outlook: str, checks: list[Any], broken: dict[str, str], keys: int | None
+    ) -> None:
+        self.id = secrets.token_hex(8)
+        self.started = now
+        self.outlook = outlook
+        self.checks = checks
+        """The name, title, level and kind of each, as they were at the start."""
+        self.broken = broken
+        self.keys = keys
+        """Roughly how many the site has."""
+        self.batches = OOBTree()
+        self.judged = OOBTree()
+
+    def parts(self) -> list[Part]:
+        return [*self.batches.values(), *self.judged.values()]
+
+    def notes(self, check: str) -> list[Chunk]:
+        return [part.notes[check] for part in self.batches.values() if check in part.notes]
+
+
+class Reports(Persistent):
+    survey: Survey | None = None
+    error = ""
+    """Why the latest survey gave no report."""
+    outlook = ""
+    """That of the last report, which is void under any other."""
+    finished = 0.0
+
+    def __init__(self) -> None:
+        self.last = Chunk(None)
+        self.notes: dict[str, list[Chunk]] = {}
+        """What the time checks noted for the last report."""
+
+
+def annex_name(agent: StoredAgent) -> str:
+    return f"quality:{agent.id}"
+
+
+def reports_of(store: Store, agent: StoredAgent) -> Reports | None:
+    return store.annexes.get(annex_name(agent))
+
+
+def outlook_of(agent: StoredAgent) -> str:
+    """All the settings that decide what the agent sees."""
+    configuration = agent.configuration
+    settings = common_settings(configuration)
+    lists = (settings.under, settings.outside, settings.rules, settings.omit)
+    return repr((configuration.principal, *map(sorted, lists), configuration.retiring))
+
+
+def take(chunk: Chunk) -> Any:
+    """A chunk's value, which the connection's cache then lets go of."""
+    value = chunk.value
+    chunk._p_deactivate()
+    return value

@@ -1,0 +1,189 @@
+"""One check of an agent from start to end: the batches, then the dataset stage, then the report."""
+
+import logging
+import sqlite3
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+from pushsync_plugin.cycle.profile import Scope, build_agent, redact
+from pushsync_plugin.distributed import celery_workers, has_celery
+from pushsync_plugin.errors import describe
+from pushsync_plugin.host import Host
+from pushsync_plugin.plugin import open_store
+from pushsync_plugin.quality.base import DATASET, TIME
+from pushsync_plugin.quality.parts import OpenSurvey, check_batch, check_dataset, open_survey
+from pushsync_plugin.quality.registry import catalogue
+from pushsync_plugin.quality.stored import Reports, Survey, annex_name, outlook_of, reports_of, take
+from pushsync_plugin.quality.tally import Tally
+
+BATCH_SIZE = 500
+_SILENCE = 600.0
+
+Spread = Callable[[Any, Iterable[dict[str, Any]]], Iterable[Any]]
+"""Does the work for each call at least once, yields as they finish, and ends when all have."""
+
+log = logging.getLogger("pushsync.quality")
+
+
+class Progress(NamedTuple):
+    running: bool = False
+    done: int = 0
+    total: int | None = None
+    error: str = ""
+    """Why the latest check gave no report."""
+
+
+def in_threads(host: Host, threads: int = 2) -> Spread:
+    def spread(work: Any, calls: Iterable[dict[str, Any]]) -> Iterator[Any]:
+        under_way: deque[Future[Any]] = deque()
+        with ThreadPoolExecutor(threads, "pushsync-check") as pool:
+            for call in calls:
+                under_way.append(pool.submit(work, host, **call))
+                if len(under_way) > threads:
+                    yield under_way.popleft().result()
+            yield from (each.result() for each in under_way)
+
+    return spread
+
+
+def run_check(
+    host: Host,
+    name: str,
+    spread: Spread | None = None,
+    on_batch: Callable[[int], object] = lambda done: None,
+) -> None:
+    """Check now. `report.last_report` has the result."""
+    _complete(host, name, _begin(host, name), spread or in_threads(host), on_batch)
+
+
+def start_check(host: Host, name: str) -> threading.Thread:
+    """Check without waiting: on Celery workers if the site has them, else in one thread."""
+    spread = celery_workers(host).map if has_celery(host) else in_threads(host, 1)
+    survey_id = _begin(host, name)
+
+    def complete() -> None:
+        try:
+            _complete(host, name, survey_id, spread, lambda done: None)
+        except Exception as error:
+            log.warning("The check of %s gave no report: %s", name, describe(error))
+
+    thread = threading.Thread(target=complete, name="pushsync-check", daemon=True)
+    thread.start()
+    return thread
+
+
+def progress_of(host: Host, name: str) -> Progress:
+    with open_store(host) as (_, store):
+        reports = reports_of(store, store.agent(name))
+        if not reports or not (survey := reports.survey):
+            return Progress(error=reports.error if reports else "")
+        if host.now() - max([survey.started, *(part.at for part in survey.parts())]) > _SILENCE:
+            return Progress(error="It has stalled, or the process that led it has ended.")
+        done = len(survey.batches) * BATCH_SIZE
+        return Progress(True, min(done, survey.keys or done), survey.keys)
+
+
+def _begin(host: Host, name: str) -> str:
+    """The new survey takes the place of any unfinished one, whose process may be dead."""
+    checks, broken = catalogue()
+    with open_store(host) as (session, store):
+        build_agent(host, store.agent(name)).close()  # Refuse at once what no batch could do.
+        with host.snapshot() as snapshot:
+            keys = snapshot.count(None)
+
+        def begin() -> str:
+            agent = store.agent(name)
+            session.connection.readCurrent(agent.configuration)  # Or it could outlive its agent.
+            omitted = set(Scope.of(agent.configuration).omit)
+            listed = [
+                (check.name, check.title, check.level, check.kind)
+                for check in checks.values()
+                if omitted.isdisjoint(check.fields)
+            ]
+            reports = store.annexes.setdefault(annex_name(agent), Reports())
+            reports.survey = Survey(host.now(), outlook_of(agent), listed, broken, keys)
+            reports.error = ""
+            return reports.survey.id
+
+        return session.transact(begin)
+
+
+def _complete(
+    host: Host, name: str, survey_id: str, spread: Spread, on_batch: Callable[[int], object]
+) -> None:
+    ours, batches = {"name": name, "survey_id": survey_id}, 0
+
+    def batch_calls() -> Iterator[dict[str, Any]]:
+        nonlocal batches
+        for keys in _walk(host):
+            batches += 1
+            yield ours | {"number": batches, "keys": keys}
+
+    try:
+        for done, _ in enumerate(spread(check_batch, batch_calls()), 1):
+            on_batch(done)
+        with open_survey(host, name, survey_id) as opened:
+            judged = [
+                each for each, _, level, _ in opened.survey.checks if level in (DATASET, TIME)
+            ]
+        # The time checks take longest, so they go first.
+        calls = [ours | {"check": each, "batches": batches} for each in reversed(judged)]
+        deque(spread(check_dataset, calls), maxlen=0)
+        with open_survey(host, name, survey_id) as opened:
+            _publish(opened, host.now())
+    except BaseException as error:
+        _abandon(host, name, survey_id, error)
+        raise
+
+
+def _walk(host: Host) -> Iterator[list[str]]:
+    # An object that is moved during the walk may come twice, and is no duplicate of itself.
+    with closing(sqlite3.connect("")) as seen:
+        seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
+        insert, cursor = "INSERT OR IGNORE INTO seen VALUES (?)", None
+        while True:
+            with host.snapshot() as snapshot:
+                keys, cursor = snapshot.walk(None, cursor, BATCH_SIZE)
+            if fresh := [key for key in keys if seen.execute(insert, (key,)).rowcount]:
+                yield fresh
+            if cursor is None:
+                return
+
+
+def _publish(opened: OpenSurvey, now: float) -> None:
+    survey, reports = opened.survey, opened.reports
+    totals: defaultdict[str, Tally] = defaultdict(Tally)
+    for part in survey.parts():
+        for name, values in take(part.tallies).items():
+            totals[name].add(Tally(**values))
+
+    def publish() -> None:
+        opened.ensure_current()
+        reports.last.value = {
+            "previous": reports.finished if opened.has_previous else None,
+            "checks": survey.checks,
+            "broken": survey.broken,
+            "tallies": {name: vars(tally) for name, tally in totals.items()},
+        }
+        timed = (name for name, _, level, _ in survey.checks if level == TIME)
+        reports.notes = {name: survey.notes(name) for name in timed}
+        reports.outlook, reports.finished, reports.survey = survey.outlook, now, None
+
+    opened.session.transact(publish)
+
+
+def _abandon(host: Host, name: str, survey_id: str, error: BaseException) -> None:
+    reason = redact(None, describe(error)) if isinstance(error, Exception) else "It was stopped."
+    # If the database is away too, the survey shows as stalled until the next one replaces it.
+    with suppress(Exception), open_store(host) as (session, store):
+
+        def end() -> None:
+            reports = reports_of(store, store.agent(name))
+            if reports and reports.survey and reports.survey.id == survey_id:
+                reports.survey, reports.error = None, reason
+
+        session.transact(end)
