@@ -48,6 +48,8 @@ class Pending:
     ticket: str
     within: float = 3600
     remote_id: str | None = None
+    promised: bool = True
+    """False where a receipt only may come. Until one refuses it, it counts as accepted."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -124,6 +124,10 @@ class IDataSyncAgent(Interface):
         "the agent's own, secrets aside, sends everything again."
     )
     versioned = Attribute("Whether the receiver ignores a change older than what it has.")
+    fills_records = Attribute(
+        "True only for a chain of processors, whose receiver is the site itself. It is given the "
+        "host, and sees records without any chain's results."
+    )
 
     def check_settings(settings):
         """A class method: raise SettingError for values that do not go together."""
@@ -217,3 +221,26 @@ class ITimeCheck(ICheck):
 
     def compare(before, now):
         """The Findings for one group's notes, then and now. One of the two may be empty."""
+
+
+class IProcessor(Interface):
+    """Fills in fields that editors left empty. It runs in a child process, within limits.
+
+    One instance serves many records, one at a time, so it can load a model when it is made.
+    """
+
+    title = Attribute("One line that says what it finds out.")
+    reads = Attribute(
+        "The fields that it is given besides `key` and `type`, out of `results.READABLE` and "
+        "extra.NAME. It runs again when one changes, and until then its result is not sent."
+    )
+    writes = Attribute("The fields that it may return, out of `results.FILLABLE` and extra.NAME.")
+
+    def takes(record):
+        """A class method: whether it applies. It runs in the job, so it must be quick."""
+
+    def process(record):
+        """A dict of fields. Raise RecordError with the cause to fail this record.
+
+        `record.file.open()` opens a temporary copy, which is gone after the call.
+        """

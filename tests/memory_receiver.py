@@ -82,3 +82,11 @@ def attach(host, name="search", agent_type="memory", principal="anonymous", opti
         name, agent_type, principal=principal, settings=settings, **dict(options)
     )
     return receiver
+
+
+def filled(host, **options):
+    """The receiver of a new agent "search" after its first export, with no traffic noted yet."""
+    receiver = attach(host, **options)
+    host.manager.run("search")
+    receiver.batches.clear()
+    return receiver

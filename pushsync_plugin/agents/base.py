@@ -30,6 +30,11 @@ class AgentContext:
 
     None where the site cannot be called back.
     """
+    complete: Callable[[Any], Any] = lambda records: records
+    """Brings processors' results into the records, by key, that the cycle has just loaded."""
+    id: str = ""
+    host: Any = None
+    """Only for a type that `fills_records`."""
 
 
 @implementer(IDataSyncAgent)
@@ -39,6 +44,7 @@ class DataSyncAgent(ABC):
     address_fields: ClassVar[tuple[str, ...]] = ("url",)
     connection_fields: ClassVar[tuple[str, ...]] = ()
     versioned: ClassVar[bool] = False
+    fills_records: ClassVar[bool] = False
 
     def __init__(self, settings: Any, context: AgentContext) -> None:
         self.settings = settings

@@ -1,5 +1,6 @@
 """The writes that several steps of a cycle share: ledger entries and failed records."""
 
+import sys
 from collections.abc import Iterable, Mapping
 
 from pushsync_plugin.storage.agenda import (
@@ -18,7 +19,8 @@ _LONGEST_RETRY = {REFUSAL: 86400.0, REFUSED_WITHDRAWAL: 900.0}
 
 
 def parent_of(ancestors: tuple[str, ...]) -> str:
-    return ancestors[-1] if ancestors else ""
+    # One object for all siblings, which a pickle then holds once.
+    return sys.intern(ancestors[-1]) if ancestors else ""
 
 
 def write_entries(

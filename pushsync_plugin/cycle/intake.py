@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pushsync_plugin.cycle import requests
-from pushsync_plugin.cycle.settle import expire
+from pushsync_plugin.cycle.receipts import expire
 from pushsync_plugin.signals import (
     created,
     deleted,
@@ -75,12 +75,12 @@ def take_in(agent: StoredAgent, log: Log, now: float, sweep_every: float) -> New
         requests.recheck(state, now, CAUSED)
         news.unsettling = True
     entries = log.after(progress.pointer, _AT_ONCE)
-    adopting = DOUBT if entries and state.agenda.walk(requests.ADOPTION) else 0
+    adopting = bool(entries and state.agenda.walk(requests.ADOPTION))
     for at, change in entries:
         if change[0] == REQUEST:
             if change[1] == agent.id:
                 requests.VERBS[change[2]](state, at / 1e6, *change[3])
-                news.unsettling = True
+                news.unsettling, adopting = True, bool(state.agenda.walk(requests.ADOPTION))
         elif change[0] == membership_changed.name:
             news.membership = True
         else:
@@ -98,7 +98,6 @@ def take_in(agent: StoredAgent, log: Log, now: float, sweep_every: float) -> New
     for kind in _TIMERS:
         news.unsettling |= fire_timers(state, kind, now, now)
     for ticket, _ in state.agenda.due(RECEIPT, now, 10):
-        state.agenda.cancel_timer(RECEIPT, ticket)
         expire(state, ticket, now)
     if now >= progress.swept_at + sweep_every:
         requests.sweep(state, now)
@@ -116,7 +115,7 @@ def fire_timers(state: RunningState, kind: str, until: float, now: float) -> boo
 
 
 def _add_hint(
-    state: RunningState, at: float, adopting: int, signal: str, key: str | None, deep: bool
+    state: RunningState, at: float, adopting: bool, signal: str, key: str | None, deep: bool
 ) -> None:
     if not key:
         requests.recheck(state, at, CAUSED)

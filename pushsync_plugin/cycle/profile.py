@@ -3,12 +3,14 @@
 import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self
 
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.changes import EVENTS, REMOVED
+from pushsync_plugin.cycle.completion import complete
 from pushsync_plugin.host import Host, Snapshot
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Facts, Record
 from pushsync_plugin.rules import Rule, parse_rule
@@ -89,7 +91,16 @@ def build_agent(
         base = host.callback_url
         return base and f"{base.rstrip('/')}/{agent_id}.{ticket}.{sign(signing_key, ticket)}"
 
-    context = AgentContext(stored.name, host.data_dir, may_send, callback_url)
+    filler = agent_type.fills_records
+    context = AgentContext(
+        stored.name,
+        host.data_dir,
+        may_send,
+        callback_url,
+        complete=partial(complete, host, stored, not filler),
+        id=agent_id,
+        host=host if filler else None,
+    )
     return agent_type(resolve_settings(agent_type.schema, stored.configuration.settings), context)
 
 

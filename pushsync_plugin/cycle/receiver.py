@@ -1,4 +1,4 @@
-"""What the job asks of a receiver apart from sending: who it is, receipts, and rebuilds."""
+"""What the job asks of a receiver apart from sending: who it is, and its receipts."""
 
 import logging
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.changes import Delivered, Probe, Receipt, Refused
 from pushsync_plugin.cycle import requests
 from pushsync_plugin.cycle.profile import redact
-from pushsync_plugin.cycle.settle import acknowledge
+from pushsync_plugin.cycle.receipts import acknowledge
 from pushsync_plugin.storage.agent import RunningState, StoredAgent
 
 log = logging.getLogger("pushsync")
@@ -68,14 +68,6 @@ def act_on(found: Survey, stored: StoredAgent, now: float) -> None:
         if probe.version:
             requests.remove_strays(state, now)  # Another agent filled it.
         progress.receiver, progress.delivered_version = probe.identity, 0
-
-
-def follow_rebuild(state: RunningState, probe: Probe | None, now: float) -> None:
-    """Fill the new index, from the start if it is not the one that was being filled."""
-    identity = probe.identity if probe else ""
-    if identity != state.progress.rebuild_receiver:
-        state.progress.rebuild_receiver = identity
-        state.agenda.add_walk(requests.REFILL, now)
 
 
 def _restored(found: Survey, state: RunningState) -> str | None:

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pushsync_plugin.cycle.settle import acknowledge
+from pushsync_plugin.cycle.receipts import acknowledge
 from pushsync_plugin.storage.agenda import (
     ADMIT,
     CAUSED,

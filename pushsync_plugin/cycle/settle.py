@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pushsync_plugin.changes import Delivered, Outcome, Pending, Refused, Unavailable
 from pushsync_plugin.cycle.books import clear_failure, list_failure, parent_of, write_entries
@@ -11,7 +11,6 @@ from pushsync_plugin.storage.agenda import (
     CAUSED,
     DEFERRED,
     ECHO,
-    EDIT,
     LOAD,
     RECEIPT,
     RESEND,
@@ -30,8 +29,9 @@ from pushsync_plugin.storage.ledger import (
     UNKNOWN,
     Entry,
 )
+from pushsync_plugin.storage.runs import Run
 
-_AGAIN = LOAD | CAUSED | RETRY
+AGAIN = LOAD | CAUSED | RETRY
 
 
 @dataclass
@@ -40,6 +40,19 @@ class Tally:
     withdrawn: int = 0
     refusals: list[str] = field(default_factory=list)
     unavailable: Unavailable | None = None
+
+    def added_to(self, run: Run, flight: Flight, now: float) -> Run:
+        problems = flight.problems + self.refusals
+        return replace(
+            run,
+            seconds=now - run.started,
+            examined=run.examined + flight.examined,
+            sent=run.sent + self.types.total(),
+            types=dict(Counter(run.types) + self.types),
+            withdrawn=run.withdrawn + self.withdrawn,
+            failed=run.failed + len(problems),
+            refusal=problems[-1] if problems else run.refusal,
+        )
 
 
 def settle(
@@ -57,7 +70,7 @@ def settle(
     for shipment in flight.shipments:
         key, outcome = shipment.key, outcomes[shipment.key]
         if isinstance(outcome, Refused):
-            entries[key] = _refused(state, shipment, outcome, version, now)
+            entries[key] = as_refused(state, shipment, outcome, version, now)
             tally.refusals.append(outcome.reason)
             continue
         if isinstance(outcome, Unavailable):
@@ -70,11 +83,15 @@ def settle(
             continue
         if isinstance(outcome, Pending):
             waiting = PENDING if shipment.type else LEAVING
-            entries[key] = _unsure(state, shipment, waiting, version, outcome.remote_id)
-            tickets.setdefault(Pending(outcome.ticket, outcome.within), []).append(shipment)
-            unconfirmed = False
+            entries[key] = (
+                _unsure(state, shipment, waiting, version, outcome.remote_id)
+                if outcome.promised
+                else as_delivered(state, shipment, Delivered(outcome.remote_id), version)
+            )
+            tickets.setdefault(replace(outcome, remote_id=None), []).append(shipment)
+            unconfirmed = not outcome.promised
         else:
-            entries[key] = _delivered(state, shipment, outcome, version)
+            entries[key] = as_delivered(state, shipment, outcome, version)
             unconfirmed = not outcome.confirmed
             state.progress.delivered_version = version
         if shipment.type:
@@ -85,7 +102,7 @@ def settle(
     write_entries(state, entries, lineages, now)
     for pending, shipments in tickets.items():
         plain = [tuple(s._replace(prior=s.prior and tuple(s.prior))) for s in shipments]  # type: ignore[arg-type]
-        state.tickets.put(pending.ticket, Chunk((version, plain)))
+        state.tickets.put(pending.ticket, Chunk((version, plain, pending.promised)))
         state.agenda.set_timer(RECEIPT, pending.ticket, now + pending.within)
     if unconfirmed is not None:
         state.progress.unconfirmed = unconfirmed
@@ -104,70 +121,10 @@ def recover(state: RunningState, now: float, echo_after: float) -> None:
             key, ancestors, "", UNKNOWN, UNKNOWN, False, False, reasons, state.ledger.get(key)
         )
         entries[key] = _unsure(state, shipment, IN_DOUBT, version, None)
-        state.agenda.add(key, WITHDRAWAL, since, reasons | _AGAIN)
+        state.agenda.add(key, WITHDRAWAL, since, reasons | AGAIN)
         state.agenda.set_timer(ECHO, key, now + echo_after)
     write_entries(state, entries, (each[1] for each in in_doubt if each[1]), now)
     state.flight.value = ()
-
-
-def acknowledge(
-    state: RunningState,
-    ticket: str,
-    answers: Mapping[str, tuple[str | None, str | None]] | list[tuple[str | None, str | None]],
-    now: float,
-) -> None:
-    """Apply a receipt. An answer is the reason for a refusal or None, and the receiver's id."""
-    version, shipments = _open_ticket(state, ticket)
-    if isinstance(answers, list):
-        if len(answers) != len(shipments):
-            return  # Which answer is whose cannot be told, so the deadline sends them again.
-        answers = {s.key: answer for s, answer in zip(shipments, answers, strict=True)}
-    entries: dict[str, Entry | None] = {}
-    for shipment in shipments:
-        if (key := shipment.key) not in answers:
-            continue
-        refusal, remote_id = answers[key]
-        entry = state.ledger.get(key)
-        if entry and entry.version == version and entry.state in AWAITING_RECEIPT:
-            shipment = shipment._replace(ancestors=None)
-            remote_id = remote_id or entry.remote_id
-            if refusal is None:
-                entries[key] = _delivered(state, shipment, Delivered(remote_id), version)
-            else:
-                entries[key] = _refused(state, shipment, Refused(refusal), version, now)
-                # Its readers may have changed while the receipt was on its way.
-                state.agenda.add(key, WITHDRAWAL, now, CAUSED)
-        elif refusal is None and (entry is None or entry.state == HELD):
-            # It may have overwritten the newer version, which was acknowledged first.
-            state.agenda.add(key, WITHDRAWAL, now, RESEND)
-    state.ledger.write(entries)
-    if not shipments:
-        return
-    chunk = state.tickets.get(ticket)
-    if unanswered := [each for each in chunk.value[1] if each[0] not in answers]:
-        if len(unanswered) < len(shipments):
-            chunk.value = (version, unanswered)
-    else:
-        state.tickets.discard(ticket)
-        state.agenda.cancel_timer(RECEIPT, ticket)
-
-
-def expire(state: RunningState, ticket: str, now: float) -> None:
-    """No receipt came in time, so send again."""
-    version, shipments = _open_ticket(state, ticket)
-    for key in (shipment.key for shipment in shipments):
-        entry = state.ledger.get(key)
-        if entry and entry.version == version:
-            state.ledger.write({key: entry._replace(state=IN_DOUBT)})
-            state.agenda.add(key, WITHDRAWAL if entry.state == LEAVING else EDIT, now, _AGAIN)
-    state.tickets.discard(ticket)
-
-
-def _open_ticket(state: RunningState, ticket: str) -> tuple[int, list[Shipment]]:
-    chunk = state.tickets.get(ticket)
-    version, plain = chunk.value if chunk else (0, [])
-    shipments = map(Shipment._make, plain)
-    return version, [s._replace(prior=s.prior and Entry._make(s.prior)) for s in shipments]
 
 
 def _parent(state: RunningState, shipment: Shipment) -> str:
@@ -176,7 +133,7 @@ def _parent(state: RunningState, shipment: Shipment) -> str:
     return parent_of(shipment.ancestors)
 
 
-def _delivered(
+def as_delivered(
     state: RunningState, shipment: Shipment, outcome: Delivered, version: int
 ) -> Entry | None:
     failure = state.failure(shipment.key) if shipment.stays_failed else None
@@ -215,7 +172,7 @@ def _unsure(
     )
 
 
-def _refused(
+def as_refused(
     state: RunningState, shipment: Shipment, outcome: Refused, version: int, now: float
 ) -> Entry | None:
     key, prior = shipment.key, shipment.prior
@@ -242,4 +199,4 @@ def _requeue(state: RunningState, flight: Flight, shipment: Shipment, now: float
     # One that keeps failing alone steps aside, in case it is what brings the receiver down.
     if len(flight.shipments) == 1 and state.progress.streak:
         urgency, since = (urgency, now) if urgency == WITHDRAWAL else (DEFERRED, since)
-    state.agenda.add(shipment.key, urgency, since, shipment.reasons | _AGAIN)
+    state.agenda.add(shipment.key, urgency, since, shipment.reasons | AGAIN)

@@ -54,6 +54,7 @@ class Viewer:
     def __init__(self, scope: Scope, agent: DataSyncAgent, state: RunningState) -> None:
         self._scope = scope
         self._essence, self._takes = agent.essence, agent.takes
+        self._complete = agent.context.complete
         self._ledger = state.ledger
         self._admitted = state.admitted
         self._blanks = {name: getattr(_BLANK, name) for name in scope.omit}
@@ -82,7 +83,7 @@ class Viewer:
                     to_load[key] = (reasons, facts, exposure)
                 else:
                     sightings.append(Sighting(key, reasons, Verdict.PASSED, facts, exposure))
-        records = snapshot.load(list(to_load), principal) if to_load else {}
+        records = self._complete(snapshot.load(list(to_load), principal)) if to_load else {}
         sightings += [
             self._compare(key, *known, records.get(key), principal, window)
             for key, known in to_load.items()

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from contextlib import closing
 
 from pushsync_plugin.cycle.backoff import is_backing_off
-from pushsync_plugin.cycle.cycle import Cycle, has_chores, is_held_back
+from pushsync_plugin.cycle.chores import has_chores
+from pushsync_plugin.cycle.cycle import Cycle, is_held_back
 from pushsync_plugin.cycle.intake import has_news
 from pushsync_plugin.cycle.lease import is_held
 from pushsync_plugin.cycle.profile import build_agent, common_settings, current_standing

@@ -18,6 +18,11 @@ class Session:
     def __init__(self, db: Any) -> None:
         self._transactions = transaction.TransactionManager()
         self.connection = db.open(self._transactions)
+        try:
+            self.refresh()
+        except BaseException:
+            self.connection.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -28,7 +33,7 @@ class Session:
 
     def refresh(self) -> None:
         """Drop what is uncommitted, and see what others have committed."""
-        self._transactions.abort()
+        self._transactions.begin()  # Unlike an abort, this waits for a ZEO server's news.
 
     def transact(self, step: Callable[[], T]) -> T:
         """Run the step on a fresh view and commit, again if it conflicts."""

@@ -1,0 +1,150 @@
+"""What goes out, and in which order."""
+
+import time
+
+from pushsync_plugin.changes import Unavailable
+from pushsync_plugin.cycle.task import DataSyncTask
+from tests.memory_receiver import attach, filled
+
+
+def many(site, count, parent="event"):
+    with site.editing():
+        for n in range(count):
+            site.put(f"t{n:03}", parent)
+
+
+def test_a_hundred_edits_cost_one_send_and_an_undone_edit_none(site):
+    receiver = filled(site)
+    for n in range(100):
+        site.change("talk", title=f"Title {n}")
+    site.change("event", description="For a moment")
+    site.change("event", description="")
+    site.manager.run("search")
+    assert receiver.traffic == ["talk"]
+
+
+def test_leaving_a_group_withdraws_its_talks_and_joining_sends_them(site):
+    site.protect("talk", ["group:staff"])
+    receiver = filled(site, principal="user:u")
+    for members in ([], ["u"]):
+        site.set_group("staff", members)
+        site.manager.run("search")
+    assert receiver.traffic == ["-talk", "talk"]
+
+
+def test_an_expiry_withdraws_with_no_edit_and_counts_as_backlog_until_then(site):
+    site.change("event", expires=time.time() + 100)
+    receiver = filled(site)
+    site.skew += 101
+    assert site.manager.status()[0].backlog == 2
+    DataSyncTask(site, "search").run()
+    assert sorted(receiver.traffic) == ["-event", "-talk"]
+
+
+def test_a_withdrawal_goes_ahead_of_an_export_and_of_the_batch_loaded_ahead(site):
+    many(site, 20)
+    receiver = attach(site, batch=5)
+
+    def protect_during_the_second(changes):
+        if len(receiver.batches) == 1:
+            site.protect("t000", [])
+
+    receiver.on_push = protect_during_the_second
+    site.manager.run("search")
+    assert [(c.key, c.is_withdrawal) for c in receiver.batches[2]] == [("t000", True)]
+
+
+def test_a_withdrawal_gets_its_try_while_an_export_backs_off(site):
+    receiver = filled(site)
+    receiver.down = True
+    site.manager.export("search", force=True)
+    DataSyncTask(site, "search").run()
+    receiver.down = False
+    site.delete("talk")
+    DataSyncTask(site, "search").run()
+    assert receiver.traffic[0] == "-talk"
+
+
+def test_retry_after_holds_back_even_a_withdrawal_but_not_a_manual_run(site):
+    receiver = filled(site)
+    receiver.on_push = lambda changes: Unavailable("Slow down.", retry_after=120)
+    site.change("event", description="New")
+    DataSyncTask(site, "search").run()
+    receiver.on_push = None
+    site.delete("talk")
+    site.skew += 100
+    DataSyncTask(site, "search").run()
+    assert receiver.traffic == []
+    site.manager.run("search")
+    assert receiver.traffic == ["-talk", "event"]
+
+
+def test_a_stream_of_protection_changes_does_not_starve_an_export(site):
+    many(site, 20)
+    site.put("busy")
+    receiver = attach(site, batch=5)
+
+    def toggle(changes):
+        if "talk" not in receiver.records and len(receiver.batches) < 200:
+            site.protect("busy", [] if "busy" in receiver.records else None)
+            site.change("busy", description=str(len(receiver.batches)))
+
+    receiver.on_push = toggle
+    site.manager.run("search")
+    assert "talk" in receiver.traffic[:150]
+
+
+def test_a_record_that_brings_the_receiver_down_blocks_no_other_and_does_not_fail(site):
+    many(site, 200)
+    receiver = attach(site)
+    receiver.on_push = lambda changes: any(c.key == "t077" for c in changes) and Unavailable("500")
+    for _ in range(25):
+        site.manager.run("search")
+    [status] = site.manager.status()
+    assert (len(receiver.records), status.backlog, status.failed) == (201, 1, 0)
+
+
+def test_the_limit_bounds_a_cycle_and_the_next_goes_on(site):
+    many(site, 8)
+    receiver = attach(site, limit=4)
+    assert [site.manager.run("search").sent for _ in range(4)] == [4, 4, 2, 0]
+    assert len(receiver.traffic) == 10
+
+
+def test_a_record_past_the_size_limit_fails_alone(site):
+    site.change("talk", description="x" * 2000)
+    receiver = filled(site, max_record_size="1 kB")
+    [failure] = site.manager.failed("search")
+    assert (failure.key, list(receiver.records)) == ("talk", ["event"])
+    assert "max_record_size" in failure.reason
+
+
+def test_an_agent_that_forgets_an_outcome_or_raises_loses_nothing_and_shows_no_secret(site):
+    receiver = attach(site, secret="hunter2")
+
+    def raises(changes):
+        raise ValueError("Bad password hunter2")
+
+    receiver.on_push = raises
+    assert site.manager.run("search").error == "ValueError: Bad password [secret]"
+    receiver.on_push = lambda changes: {"nothing": None}
+    assert site.manager.run("search").error
+    receiver.on_push = None
+    site.manager.run("search")
+    assert sorted(receiver.records) == ["event", "talk"]
+
+
+def test_the_run_log_says_how_many_of_which_types_and_what_went_wrong(site):
+    receiver = attach(site)
+    receiver.refuses = {"event"}
+    site.manager.run("search")
+    receiver.down = True
+    site.delete("talk")
+    site.manager.run("search")
+    outage, first = site.manager.runs("search")
+    assert (first.types, first.failed, first.refusal) == (
+        {"contribution": 1},
+        1,
+        "It is not welcome.",
+    )
+    assert outage.error == "The receiver is down."

@@ -1,0 +1,305 @@
+"""A state machine that edits a site, breaks things at every step, and checks the promise."""
+
+import itertools
+import tempfile
+from concurrent.futures import wait
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import orjson
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from ZODB.POSException import ConflictError
+
+from pushsync_plugin.agents.registry import register_agent_type
+from pushsync_plugin.changes import Pending, Receipt, Unavailable
+from pushsync_plugin.cycle import cycle
+from pushsync_plugin.cycle.task import DataSyncTask
+from pushsync_plugin.storage.session import Session
+from tests.memory_host import MemoryHost
+from tests.memory_receiver import MemoryAgent, attach
+from tests.promise.model import Model, Thing, as_viewed
+
+KEYS = st.sampled_from("abcdefg")
+PARENTS = st.none() | KEYS
+READERS = st.sampled_from(
+    [None, None, (), ("anonymous",), ("group:staff",), ("user:u",), ("group:staff", "user:v")]
+)
+PRINCIPALS = st.sampled_from(["anonymous", "user:u", "group:staff", "everything"])
+
+
+def edits_of(keys):
+    return st.one_of(
+        st.tuples(st.just("protect"), keys, READERS),
+        st.tuples(st.just("write"), keys, PARENTS, st.booleans(), READERS),
+        st.tuples(st.just("retitle"), keys),
+        st.tuples(st.just("move"), keys, PARENTS),
+        st.tuples(st.just("delete"), keys),
+        st.tuples(st.just("expire"), keys, st.sampled_from([None, 50, 250])),
+        st.tuples(st.just("staff"), st.sampled_from([(), None, ("u",), ("v",)])),
+    )
+
+
+EDITS = edits_of(KEYS)
+STEPS = st.integers(0, 6)
+RECEIVER_FAULTS = st.sampled_from([None, None, "down", "reply lost", "lands late", "raises"])
+
+
+class Crash(BaseException):
+    """The process dies: nothing can catch this and tidy up."""
+
+
+class StillHost(MemoryHost):
+    clock = 2e9
+
+    def now(self):
+        return self.clock
+
+
+class AcknowledgingAgent(MemoryAgent):
+    """Its receiver answers later, by receipts."""
+
+    def push(self, changes):
+        outcomes = super().push(changes)
+        if not isinstance(outcomes, dict):
+            return outcomes
+        self.receiver.receipts[str(changes[0].version)] = outcomes
+        return Pending(str(changes[0].version), within=150)
+
+    def poll(self, tickets):
+        receipts = self.receiver.receipts if self.receiver.answering else {}
+        return [Receipt(ticket, receipts[ticket]) for ticket in tickets if ticket in receipts]
+
+
+class Promise(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.cleanup = ExitStack()
+        self.host = StillHost(Path(self.cleanup.enter_context(tempfile.TemporaryDirectory())))
+        self.cleanup.callback(self.host.close)
+        self.manager = self.host.manager
+        self.model = Model()
+        self.titles = (f"title {n}" for n in itertools.count())
+        self.late = []
+        self.leaks = []
+        self.receiver = None
+
+    @initialize(
+        principal=PRINCIPALS,
+        batch=st.sampled_from([1, 2, 500]),
+        agent_type=st.sampled_from(["memory", "memory", "acknowledging"]),
+        filled=st.booleans(),
+    )
+    def start(self, principal, batch, agent_type, filled):
+        self.manager.enable()
+        self.apply(("staff", ("u",)))
+        for key, parent in zip("abcdef", [None, "a", "b", "b", "a", None], strict=True):
+            self.apply(("write", key, parent, key != "a", ("group:staff",) if key == "e" else None))
+        register_agent_type("acknowledging", AcknowledgingAgent)
+        self.principal = principal
+        self.receiver = attach(self.host, "search", agent_type, principal, batch=batch)
+        self.receiver.receipts, self.receiver.answering = {}, True
+        if filled:
+            self.run_cycle()
+
+    @rule(edits=st.lists(EDITS, min_size=1, max_size=3))
+    def commit(self, edits):
+        with self.host.editing():
+            for edit in edits:
+                self.apply(edit)
+
+    @rule(edit=EDITS, ending=st.sampled_from(["abort", "retry", "savepoint"]), kept=EDITS)
+    def undo_an_edit(self, edit, ending, kept):
+        before = Model(
+            {key: Thing(**vars(thing)) for key, thing in self.model.things.items()},
+            dict(self.model.groups),
+        )
+        with suppress(ConflictError), self.host.editing():
+            savepoint = self.host.transactions.savepoint()
+            self.apply(edit)
+            self.model = before
+            if ending != "savepoint":
+                raise ConflictError
+            savepoint.rollback()
+            self.apply(kept)
+        if ending == "retry":
+            self.apply(edit)
+
+    @rule()
+    def time_passes(self):
+        self.land_late_requests()
+        self.host.clock += 100
+
+    @rule()
+    def land_late_requests(self):
+        while self.late:
+            self.receiver.apply(self.late.pop())
+
+    @rule(principal=PRINCIPALS, batch=st.sampled_from([1, 3, 500]))
+    def reconfigure(self, principal, batch):
+        if principal != "group:staff" or "staff" in self.model.groups:
+            self.manager.update_agent("search", principal=principal, settings={"batch": batch})
+            self.principal = principal
+
+    @rule(what=st.sampled_from(["export", "force", "sweep", "retry", "restored", "pause"]))
+    def administer(self, what):
+        if what in ("export", "force"):
+            self.manager.export("search", force=what == "force")
+        elif what == "restored":
+            self.manager.restored()
+        else:
+            getattr(self.manager, what)("search")
+        if what == "pause":
+            sent = len(self.receiver.batches)
+            self.run_cycle()
+            assert len(self.receiver.batches) == sent
+            self.manager.resume("search")
+
+    @rule(refuses=st.sets(KEYS | KEYS.map("-".__add__), max_size=2), answering=st.booleans())
+    def receiver_turns_picky(self, refuses, answering):
+        self.receiver.refuses, self.receiver.answering = refuses, answering
+
+    @rule(
+        edits=st.lists(EDITS, min_size=1, max_size=3),
+        limit=st.sampled_from([None, None, 1, 2]),
+        fault=RECEIVER_FAULTS,
+        crash=st.none() | st.tuples(STEPS, st.booleans()),
+        meanwhile=st.dictionaries(STEPS, EDITS, max_size=2),
+        manual=st.booleans(),
+    )
+    def edit_and_cycle(self, edits, limit, fault, crash, meanwhile, manual):
+        self.commit(edits)
+        self.run_cycle(limit, fault, crash, meanwhile, manual)
+
+    @rule(random=st.randoms(use_true_random=True), edit=st.data())
+    def a_fault_between_two_edits_of_one_record(self, random, edit):
+        """Chance alone would seldom bring these together, and check before more heals them."""
+        key = random.choice(sorted(self.receiver.records) or "a")
+        fault = random.choice(["down", "reply lost", "lands late", "refusal", "crash", "crash"])
+        self.apply(("retitle", key))
+        self.receiver.refuses = {key} if fault == "refusal" else set()
+        crash = (random.randrange(1, 5), random.random() < 0.5) if fault == "crash" else None
+        self.run_cycle(fault=fault, crash=crash)
+        if random.random() < 0.7:
+            target = random.choice(list(self.model.above(key)))
+            self.apply(edit.draw(edits_of(st.just(target))))
+            self.run_cycle()
+        self.drain()
+
+    @rule()
+    def drain(self):
+        self.land_late_requests()
+        self.receiver.answering = True
+        for seconds, manual in [(0, True), (0, False), (61, False), (0, False), (0, False)]:
+            self.host.clock += seconds
+            self.run_cycle(manual=manual)
+        [status] = self.manager.status()
+        assert status.backlog == 0, status
+        held, wanted = self.held(), self.model.view(self.principal, self.host.clock)
+        failed = {each.key: each for each in self.manager.failed("search")}
+        for key in held.keys() | wanted.keys():
+            if key not in failed:
+                assert held.get(key) == wanted.get(key), key
+            elif key in held and not failed[key].withdrawal:
+                assert held[key][2] == wanted[key][2], "An old copy has the wrong readers."
+
+    def teardown(self):
+        with self.cleanup:
+            if self.receiver is not None and not self.leaks:
+                self.drain()
+                self.receiver.refuses = set()
+                self.manager.retry("search")
+                self.drain()
+                assert self.manager.failed("search") == []
+                assert self.manager.audit("search").differences == 0
+                assert self.manager.status()[0].records == len(self.receiver.records)
+
+    def held(self):
+        return {key: as_viewed(document) for key, document in self.receiver.records.items()}
+
+    def run_cycle(self, limit=None, fault=None, crash=None, meanwhile=(), manual=True):
+        """One cycle, in which an edit or a crash can come at any commit of the job."""
+        readable = set(self.model.view(self.principal, self.host.clock).items())
+        steps, transact, deliver = itertools.count(), Session.transact, cycle.start_delivery
+        editing = False
+
+        def interrupted(session, step):
+            numbers = []
+
+            def step_then_interrupt():
+                nonlocal editing
+                result = step()
+                if session.connection._registered_objects and not editing:
+                    numbers.append(number := next(steps))
+                    if number in meanwhile:
+                        editing = True
+                        self.apply(meanwhile[number])
+                        editing = False
+                        readable.update(self.model.view(self.principal, self.host.clock).items())
+                    if crash == (number, False):
+                        raise Crash
+                return result
+
+            result = transact(session, step_then_interrupt)
+            if numbers and crash == (numbers[-1], True):
+                raise Crash
+            return result
+
+        def deliver_in_step(agents, flight):
+            wait([future := deliver(agents, flight)])
+            return future
+
+        def on_push(changes):
+            sent = {(c.key, as_viewed(orjson.loads(c.payload))) for c in changes if c.record}
+            self.leaks += sent - readable
+            if fault == "lands late":
+                self.late += changes
+                return Unavailable("Timed out.", unanswered=True)
+            if fault == "raises":
+                self.receiver.apply(changes[0])
+                raise OSError("Reset.")
+            return None
+
+        self.receiver.on_push = on_push
+        self.receiver.down, self.receiver.loses_replies = fault == "down", fault == "reply lost"
+        with (
+            patch.object(Session, "transact", interrupted),
+            patch.object(cycle, "start_delivery", deliver_in_step),
+            suppress(Crash),
+        ):
+            run = DataSyncTask(self.host, "search").run(limit=limit, manual=manual)
+            assert fault or not run.error, run.error
+            assert limit is None or run.sent + run.withdrawn <= limit
+        assert not self.leaks, "It sent what the principal could not read."
+
+    def apply(self, edit):
+        """Make the edit in the host and in the model, unless it makes no sense now."""
+        host, things = self.host, self.model.things
+        match edit:
+            case ("staff", members):
+                host.set_group("staff", members)
+                self.model.groups = {} if members is None else {"staff": members}
+            case ("write", key, parent, is_record, read) if key not in things:
+                parent, title = parent if parent in things else None, next(self.titles)
+                host.put(key, parent, type="talk" if is_record else None, read=read, title=title)
+                things[key] = Thing(parent, title, is_record, read)
+            case (_, key, *_) if key not in things:
+                self.apply(("write", key, "b", True, None))
+            case ("retitle" | "write", key, *_):
+                things[key].title = next(self.titles)
+                host.change(key, title=things[key].title)
+            case ("move", key, parent):
+                if parent is None or (parent in things and parent not in self.model.beneath(key)):
+                    host.change(key, parent=parent)
+                    things[key].parent = parent
+            case ("delete", key):
+                host.delete(key)
+                for gone in self.model.beneath(key):
+                    del things[gone]
+            case ("protect", key, read):
+                host.protect(key, read)
+                things[key].read = read
+            case ("expire", key, seconds):
+                things[key].expires = seconds and host.clock + seconds
+                host.change(key, expires=things[key].expires)

@@ -1,0 +1,63 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from pushsync_plugin.cycle import cycle, settle, sighting
+from pushsync_plugin.storage.agenda import ECHO, VISIBILITY, Agenda
+from pushsync_plugin.storage.ledger import Ledger
+from tests.promise.machine import Promise
+
+EXAMPLES = int(os.environ.get("PUSHSYNC_EXAMPLES", 150))
+
+
+def explore(examples, **options):
+    seeded = settings(
+        max_examples=examples,
+        stateful_step_count=25,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        **options,
+    )
+    run_state_machine_as_test(Promise, settings=seeded)
+
+
+@pytest.mark.timeout(0)
+def test_after_any_history_the_receiver_equals_the_model_and_nothing_leaked():
+    explore(EXAMPLES)
+
+
+def without_timer(kind):
+    set_timer = Agenda.set_timer
+    return lambda self, of, *rest: None if of == kind else set_timer(self, of, *rest)
+
+
+PLANTED_FAULTS = {
+    "a dead job's flight is forgotten": (
+        (cycle, "recover", lambda state, *_: setattr(state.flight, "value", ()))
+    ),
+    "the ledger cannot list a deleted container": (Ledger, "has_children", lambda *_: False),
+    "memberships are not followed": (cycle.Cycle, "_notice_standing", lambda *_: False),
+    "expiry is not followed": (Agenda, "set_timer", without_timer(VISIBILITY)),
+    "a late request is not sent over": (Agenda, "set_timer", without_timer(ECHO)),
+    "an outage drops the batch": (settle, "_requeue", lambda *_: None),
+    "rights are not applied": (
+        (
+            sighting.Viewer,
+            "_excluded",
+            lambda _, key, f: None if f.type else sighting.Verdict.CONTAINER,
+        )
+    ),
+    "a refused update keeps its old readers": (sighting, "_exposure", lambda *_: 1),
+}
+
+
+@pytest.mark.parametrize("fault", PLANTED_FAULTS)
+def test_the_machine_finds_a_planted_fault(fault, monkeypatch):
+    monkeypatch.setattr(*PLANTED_FAULTS[fault])
+    with pytest.raises(AssertionError):
+        explore(2000, phases=[Phase.generate])

@@ -1,0 +1,61 @@
+"""Enable and disable."""
+
+import time
+
+import pytest
+from ZODB import DB
+
+from pushsync_plugin import signals
+from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError
+from tests.memory_host import MemoryHost
+from tests.memory_receiver import filled
+
+
+def test_after_disable_and_a_pack_no_pickle_names_the_plugin(tmp_path):
+    host = MemoryHost(tmp_path / "data", DB(str(tmp_path / "Data.fs")))
+    host.manager.enable()
+    host.put("talk")
+    filled(host)
+    assert b"pushsync" in (tmp_path / "Data.fs").read_bytes()
+    host.manager.disable()
+    host.put("later")
+    host.db.pack(time.time() + 1)
+    assert b"pushsync" not in (tmp_path / "Data.fs").read_bytes()
+    assert not host.data_dir.exists()
+    assert not list(signals.modified.receivers_for(host))
+    host.close()
+
+
+def test_a_disable_in_mid_flight_stops_the_job(host):
+    for key in "abc":
+        host.put(key)
+    receiver = filled(host, batch=1)
+    receiver.on_push = lambda changes: host.manager.disable()
+    host.manager.export("search", force=True)
+    host.manager.run("search")
+    assert receiver.traffic == ["a"]
+    with pytest.raises(NotEnabled):
+        host.manager.status()
+
+
+def test_disable_with_withdraw_stays_enabled_until_the_receiver_is_empty(host):
+    host.put("talk")
+    receiver = filled(host)
+    receiver.down = True
+    with pytest.raises(PushSyncError, match="not withdrawn yet"):
+        host.manager.disable(withdraw=True)
+    receiver.down = False
+    host.manager.disable(withdraw=True)
+    assert (receiver.records, host.manager.enabled) == ({}, False)
+
+
+def test_a_newer_format_is_refused_unchanged_and_fails_no_edit(host):
+    with host.editing():
+        host.connection.root()["pushsync"].format = 2
+    last_commit = host.db.lastTransaction()
+    for action in (host.manager.enable, host.manager.disable, host.manager.status):
+        with pytest.raises(UsageError, match="storage format 2"):
+            action()
+    assert host.db.lastTransaction() == last_commit
+    host.put("talk")
+    assert "talk" in host.objects
