@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from itertools import accumulate
@@ -29,7 +30,7 @@ def measure(scale: float) -> Iterator[Row]:
         OpenSearch(heap="1g", quick_start=False) as server,
     ):
         site = create_app(db, folder).extensions["pushsync"]
-        events = max(20, int(1200 * scale))
+        events = max(20, int(1000 * scale))
         site.edit(lambda editor: editor.put_all(_programme(events)))
         size, manager = events * 25, site.manager
         manager.enable()
@@ -51,11 +52,18 @@ def measure(scale: float) -> Iterator[Row]:
         def export():
             manager.run("a")
 
-        def bare():
+        def post(requests):
             with closing(HTTPConnection(server.address)) as connection:
-                for _, _, path, body, headers in bulks:
+                for _, _, path, body, headers in requests:
                     connection.request("POST", f"/{path}", body, headers)
                     connection.getresponse().read()
+
+        def bare():
+            post(bulks)
+
+        def bare_in_pairs():
+            with ThreadPoolExecutor(2) as pool:
+                list(pool.map(post, (bulks[::2], bulks[1::2])))
 
         real = OpenSearchAgent.request
         with patch.object(OpenSearchAgent, "request", autospec=True, side_effect=real) as spy:
@@ -64,17 +72,17 @@ def measure(scale: float) -> Iterator[Row]:
         # The server keeps getting faster while its code is being compiled.
         for _ in range(WARM_UP):
             timed(bare)
-        rounds = [(timed(bare), timed(export)) for _ in range(ROUNDS)]
+        rounds = [(timed(export), timed(bare), timed(bare_in_pairs)) for _ in range(ROUNDS)]
         manager.disable()
 
-    rate = size / median(ours for _, ours in rounds)
-    yield Row(
-        "opensearch: rate of an export",
-        "posting the same bulk bodies",
-        median(theirs / ours for theirs, ours in rounds),
-        0.7,
-        detail=f"{size:,} records, {rate:,.0f} a second",
-    )
+    detail = f"{size:,} records, {size / median(each[0] for each in rounds):,.0f} a second"
+    for column, how, target in (
+        (1, "one by one", 0.7),
+        (2, "two at once, as the agent does", None),
+    ):
+        ratio = median(each[column] / each[0] for each in rounds)
+        against = f"posting the same bulk bodies {how}"
+        yield Row("opensearch: rate of an export", against, ratio, target, detail=detail)
 
 
 def _programme(events):

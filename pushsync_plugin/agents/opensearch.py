@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import orjson
@@ -37,6 +38,7 @@ _RECORDS_FAULT = re.compile(
     r"(?!no write index|only write ops)"
 )
 _HELD_VERSION = re.compile(r"current version \[(\d+)\]")
+_WORTH_A_REQUEST = 100
 _CLOCK_SKEW = 3600
 _GRACE_FOR_SEARCHES = 2.0
 _NDJSON = {"Content-Type": "application/x-ndjson"}
@@ -86,6 +88,16 @@ class OpenSearchAgent(HttpBatchAgent):
         if len(record.key.encode()) > _LONGEST_KEY:
             raise RecordError(f"Its key is longer than the {_LONGEST_KEY} bytes of an id.")
         return super().render(record)
+
+    def push(self, changes: Sequence[Change]) -> Outcomes:
+        half = len(changes) // 2
+        if self._target is None or half < _WORTH_A_REQUEST:
+            return super().push(changes)
+        # The server indexes one request on one core for each shard, so two go at once.
+        parts = changes[:half], changes[half:]
+        with ThreadPoolExecutor(2, "pushsync-opensearch") as pool:
+            first, second = map(by_key, pool.map(super().push, parts), parts)
+        return first | second
 
     def send(self, changes: Sequence[Change]) -> Outcomes:
         target = self._target = self._target or self._index.prepare()

@@ -218,7 +218,7 @@ class Index:
                 self.call("POST", "_reindex?refresh=true", copying)
         except RequestFailed as failure:
             self.call("DELETE", quote(name))
-            if failure.status in (400, 403):
+            if failure.status in (400, 403) or failure.unanswered:
                 return False
             raise
         self._point_to(name, [self._release(target)])

@@ -302,6 +302,13 @@ def test_a_reply_that_does_not_cover_each_record_settles_none(sender_with, answe
     assert all(isinstance(each, Unavailable) for each in outcomes.values())
 
 
+def test_the_halves_of_a_large_batch_have_their_own_outcomes(sender_with):
+    with answering_bulks([items(*[(201, None)] * 100), (429, {})]) as url:
+        outcomes = sender_with(url=url).send(*(talk(f"k{n}") for n in range(200)))
+    delivered = [each == DELIVERED for each in outcomes.values()]
+    assert delivered in ([True] * 100 + [False] * 100, [False] * 100 + [True] * 100)
+
+
 def test_a_request_that_is_too_large_is_split(sender_with):
     with answering_bulks([(413, {}), items((201, None)), (413, {})]) as url:
         outcomes = sender_with(url=url).send(talk("a"), talk("b"))
