@@ -1,7 +1,7 @@
 """Finds a key's documents in Citadel, which picks their ids itself.
 
 The id that the ledger remembers may be missing, after a lost reply, or another record's, after
-the server was reset. So before a record is changed, its copies are looked up by key.
+the server was reset. So before a record is written, its copies are looked up by key.
 """
 
 import time
@@ -60,7 +60,7 @@ class Search:
     def copies_for(self, changes: Sequence[Change]) -> dict[str, list[Copy]]:
         if any(change.in_doubt and not change.remote_id for change in changes):
             self._let_it_catch_up()
-        keys = [c.key for c in changes if c.remote_id or c.in_doubt or c.known or c.is_withdrawal]
+        keys = [change.key for change in changes]
         copies = defaultdict(list)
         for start in range(0, len(keys), _KEYS_IN_A_SEARCH):
             query = query_for(keys[start : start + _KEYS_IN_A_SEARCH])

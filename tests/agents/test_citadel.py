@@ -70,6 +70,11 @@ def titles(citadel):
     return sorted((key_in(each), each["_data"]["title"]) for each in citadel.documents.values())
 
 
+def land(citadel, document):
+    headers = {"authorization": f"Bearer {citadel.token}", "content-type": "application/json"}
+    citadel.answer("POST", "/api/records/", headers, document)
+
+
 @contextmanager
 def planted(citadel, **faults):
     with pytest.MonkeyPatch.context() as patch:
@@ -189,21 +194,21 @@ def test_a_categorys_attachment_would_break_the_search_box(sender_with):
 
 
 def test_a_duplicate_that_landed_late_goes_with_the_next_send(citadel, sender_with):
-    first, second = sender_with(), sender_with()
-    first.send(indico("event:1", "Late"))
-    second.send(indico("event:1", "Retried"))
-    with second.agent() as agent:
+    sender = sender_with()
+    sender.send(indico("event:1", "Retried"))
+    with sender.agent() as agent:
+        land(citadel, agent.render(indico("event:1", "Late")))
         assert [held.key for held in agent.listing()] == ["event:1"] * 2
-    assert second.send(indico("event:1", "Settled")) == {"event:1": Delivered("2")}
+    assert sender.send(indico("event:1", "Settled")) == {"event:1": Delivered("1")}
     assert titles(citadel) == [("event:1", "Settled")]
 
 
-@pytest.mark.parametrize("remote_id", ["1", None])
-def test_what_another_client_made_is_adopted(citadel, sender_with, remote_id):
+@pytest.mark.parametrize(("remote_id", "in_doubt"), [("1", True), (None, True), (None, False)])
+def test_what_another_client_made_is_adopted(citadel, sender_with, remote_id, in_doubt):
     sender_with().send(indico("note:4", "Old", readers=("user:5",)))
     record = indico("note:4", "New")
     with sender_with().agent() as agent:
-        change = Change(record.key, 1, record, agent.render(record), remote_id, in_doubt=True)
+        change = Change(record.key, 1, record, agent.render(record), remote_id, in_doubt)
         assert agent.push([change]) == {"note:4": Delivered("1")}
     assert titles(citadel) == [("note:4", "New")]
 
@@ -302,7 +307,7 @@ def test_many_records_are_looked_up_in_few_searches_and_listed_once(
     sender = sender_with()
     sender.send(*records)
     sender.send(*records)
-    assert citadel.calls == {"POST": 250, "PUT": 250, "search": 3, "upload": 1}
+    assert citadel.calls == {"POST": 250, "PUT": 250, "search": 6, "upload": 1}
     with sender.agent() as agent:
         listed = list(agent.listing())
         payloads = {record.key: agent.render(record) for record in records}
@@ -341,8 +346,7 @@ def test_a_site_converges_after_a_create_that_landed_late(citadel, host):
     citadel.before = lambda *request: None
     host.change("talk", title="Second", read=["group:staff"])
     manager.run("cern")
-    headers = {"authorization": f"Bearer {citadel.token}", "content-type": "application/json"}
-    citadel.answer("POST", "/api/records/", headers, late[0])
+    land(citadel, late[0])
     assert manager.audit("cern").stale == ["talk"]
     host.skew += 600
     manager.run("cern")

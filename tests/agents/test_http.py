@@ -68,8 +68,11 @@ def answering(behave):
 
     def converse(sock):
         while request := read_request(sock):
-            requests.append(request)
-            behave(sock)
+            if request.startswith(b"GET /api/records/"):  # Let Citadel's agent get to its write.
+                sock.sendall(reply(200, b'{"hits": {"total": 0, "hits": []}}'))
+            else:
+                requests.append(request)
+                behave(sock)
 
     with serving(converse) as address:
         yield f"http://{address}", requests
