@@ -1,0 +1,34 @@
+"""Runs a chain on Celery workers. They load the record themselves, and write nothing."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pushsync_plugin.distributed import celery_workers, work
+from pushsync_plugin.host import Host
+from pushsync_plugin.processing.chain import Chain, Limits, Processed
+from pushsync_plugin.processing.keeper import Keeper
+from pushsync_plugin.records import Record
+from pushsync_plugin.results import Result
+
+
+def on_workers(
+    keeper: Keeper, chain: Chain, records: Iterable[Record], parallel: int
+) -> Iterator[tuple[str, Processed | None]]:
+    """None for a record that the worker found changed."""
+    shared = {"agent_id": keeper.agent_id, "names": [*chain.processors], "limits": [*chain.limits]}
+    calls = (shared | {"key": record.key, "digest": chain.digest(record)} for record in records)
+    for call, answer in celery_workers(keeper.host).map(process, calls, window=parallel):
+        results = tuple(Result.from_json(each) for each in answer["results"]) if answer else ()
+        yield str(call["key"]), Processed(results, answer["problem"]) if answer else None
+
+
+@work
+def process(
+    host: Host, agent_id: str, names: list[str], limits: list[Any], key: str, digest: str
+) -> dict[str, Any] | None:
+    keeper, chain = Keeper(host, agent_id), Chain(names, Limits(*limits))
+    record = keeper.as_edited(keeper.load([key])).get(key)
+    if record is None or chain.digest(record) != digest:
+        return None
+    results, problem = chain.run(record, keeper.kept([key])[key])
+    return {"results": [tuple(result) for result in results], "problem": problem}

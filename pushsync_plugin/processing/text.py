@@ -1,0 +1,77 @@
+"""The processor "text": what a PDF or an office document says."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import BinaryIO
+
+from pypdf import PdfReader
+from pypdf.errors import FileNotDecryptedError
+
+from pushsync_plugin.errors import RecordError, describe
+from pushsync_plugin.processing import office
+from pushsync_plugin.processing.base import Processor
+from pushsync_plugin.records import Record
+
+LONGEST_TEXT = 1_000_000
+
+_SUFFIXES = re.compile(r"\.(pdf|(doc|dot|ppt|pps|pot|xls|xlt)[xm]|o[dt][tpsg])")
+_MIME_TYPES = re.compile(
+    r"application/((x-)?pdf|vnd\.openxmlformats-officedocument\.|vnd\.ms-.*macroenabled"
+    r"|vnd\.oasis\.opendocument\.(text|presentation|spreadsheet|graphics))"
+)
+# Controls, soft hyphens, halves of surrogate pairs, and what XML forbids.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ud800-\udfff\ufffe\uffff]")
+
+
+class TextExtractor(Processor):
+    title = "The text of PDF, Office Open XML and OpenDocument files"
+    reads = ("file",)
+    writes = ("text",)
+
+    @classmethod
+    def takes(cls, record: Record) -> bool:
+        if not (file := record.file) or not file.size:
+            return False
+        suffix, mime_type = PurePath(file.name.strip()).suffix, file.mime_type.strip()
+        return bool(_SUFFIXES.fullmatch(suffix.lower()) or _MIME_TYPES.match(mime_type.lower()))
+
+    def process(self, record: Record) -> dict[str, str]:
+        assert record.file
+        lines, length = [], 0
+        with record.file.open() as content:
+            for piece in _pieces(content):
+                # NFKC turns a typesetter's ligatures back into the letters that people search for.
+                plain = unicodedata.normalize("NFKC", _UNPRINTABLE.sub("", piece))
+                for line in filter(None, (" ".join(line.split()) for line in plain.splitlines())):
+                    lines.append(line)
+                    length += len(line) + 1
+                if length > LONGEST_TEXT:
+                    break
+        return {"text": "\n".join(lines)[:LONGEST_TEXT]}
+
+
+def _pieces(content: BinaryIO) -> Iterator[str]:
+    """By its content, since uploads are often misnamed."""
+    start = content.read(1024)
+    content.seek(0)
+    if start.startswith(b"PK"):
+        return office.paragraphs(content)
+    if b"%PDF-" in start:
+        return _pages(content)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise RecordError("The file has a password, or is in the binary format of Office 2003.")
+    raise RecordError("The file is neither a PDF nor an office document, whatever its name says.")
+
+
+def _pages(content: BinaryIO) -> Iterator[str]:
+    try:
+        for page in PdfReader(content).pages:
+            yield page.extract_text()
+    except FileNotDecryptedError:
+        raise RecordError("The PDF has a password.") from None
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise RecordError(f"The PDF is damaged: {describe(error)}") from error
