@@ -86,6 +86,8 @@ class Receipt:
     ticket: str
     outcomes: Mapping[str, Delivered | Refused] | Sequence[Delivered | Refused]
     """By key, and then perhaps for only some; or for all, in the order of the batch."""
+    problem: str = ""
+    """Why it could not be read, in whole or in part. What it does not answer stays pending."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -276,15 +276,16 @@ class DataSyncAgentManager:
         while some := list(islice(remaining, _KEYS_IN_A_REQUEST)):
             self._request(name, "hold", [tuple(copy) for copy in some])
 
+    def expects_callback(self, token: str) -> bool:
+        return self.enabled and self._transact(lambda store: _addressee(store, token) is not None)
+
     def receive_callback(self, token: str, body: bytes) -> bool:
         """Take a receiver's callback. False if the token is not ours; UsageError for a bad body."""
-        agent_id, _, rest = token.partition(".")
-        ticket, _, signature = rest.rpartition(".")
 
         def receive(store: Store) -> bool:
-            stored = next((a for a in store.agents.values() if a.id == agent_id), None)
-            if not stored or not hmac.compare_digest(sign(stored.signing_key, ticket), signature):
+            if (addressee := _addressee(store, token)) is None:
                 return False
+            stored, ticket = addressee
             with closing(build_agent(self.host, stored)) as agent:
                 try:
                     answers = plain_answers(agent, agent.read_receipt(ticket, body))
@@ -293,7 +294,7 @@ class DataSyncAgentManager:
             store.request(stored, self.host.now(), "receipt", ticket, answers)
             return True
 
-        return token.isascii() and self.enabled and self._transact(receive)
+        return self.enabled and self._transact(receive)
 
     # Reports
 
@@ -432,3 +433,13 @@ class DataSyncAgentManager:
             raise
         except Exception as error:
             raise ReceiverError(redact(agent, describe(error))) from None
+
+
+def _addressee(store: Store, token: str) -> tuple[StoredAgent, str] | None:
+    """The agent and the ticket that a callback's token was made for."""
+    agent_id, _, rest = token.partition(".")
+    ticket, _, signature = rest.rpartition(".")
+    for agent in store.agents.values() if token.isascii() else ():
+        if agent.id == agent_id and hmac.compare_digest(sign(agent.signing_key, ticket), signature):
+            return agent, ticket
+    return None

@@ -105,7 +105,7 @@ def _status(host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waitin
         next_run=None if stalled else max(progress.retry_at, now + every - silence % every),
         seen_at=progress.seen_at,
         failing_since=progress.failing_since,
-        error=progress.error,
+        error=progress.error or progress.receipt_problem,
         question=question,
         export_progress=(walks[0].done, walks[0].total) if walks else None,
         rebuilding=progress.rebuild is not None,
@@ -165,8 +165,8 @@ def _verdict(
     if overdue:
         last_error = f" Its last error: {state.progress.error}" if state.progress.error else ""
         return "overdue", f"No worker has run this agent in time. Start one.{last_error}"
-    if state.progress.error:
-        return "failing", f"{state.progress.error} Nothing is lost, and it will be tried again."
+    if error := state.progress.error or state.progress.receipt_problem:
+        return "failing", f"{error} Nothing is lost, and it will be tried again."
     if configuration.retiring:
         return "removing", f"Emptying the receiver: {state.ledger.size:,} records to go."
     if running:

@@ -8,6 +8,7 @@ import click
 
 from pushsync_plugin.cli.output import json_option, moment, print_json, print_table, printable
 from pushsync_plugin.cli.site import Site, pass_site
+from pushsync_plugin.cli.transfer import load, save
 from pushsync_plugin.errors import AgentUnavailable, UsageError
 
 _TAKES_SETTINGS = {"ignore_unknown_options": True}
@@ -26,6 +27,10 @@ settings_argument = click.argument("more", nargs=-1, metavar="[--KEY VALUE]...")
 @click.group()
 def agent() -> None:
     """Add, show, change and remove agents."""
+
+
+agent.add_command(save)
+agent.add_command(load)
 
 
 @agent.command(context_settings=_TAKES_SETTINGS)

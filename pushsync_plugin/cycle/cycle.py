@@ -109,6 +109,7 @@ class Cycle:
         if not manual and backoff.is_backing_off(self._stored, self._host.now()):
             return
         agent = self._agent = build_agent(self._host, self._stored, self._may_send)
+        self._settings = agent.settings  # Its schema may have defaults of its own.
         with (
             closing(agent),
             closing(Chores(self._host, self._stored, self._tenure, agent)) as chores,

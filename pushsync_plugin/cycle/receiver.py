@@ -20,19 +20,24 @@ class Survey:
     probe: Probe | None
     noted_version: int
     receipts: dict[str, Any]
+    problem: str
 
 
 def survey(agent: DataSyncAgent, state: RunningState, noted_version: int, probe: bool) -> Survey:
-    receipts = {}
+    receipts, problems = {}, []
     if state.tickets.size:
         tickets = dict(state.tickets.items())
         for receipt in agent.poll(list(tickets)):
+            if receipt.problem:
+                problems.append(redact(agent, receipt.problem))
             if receipt.ticket in tickets:
                 answers = plain_answers(agent, receipt)
                 open_keys = (shipment[0] for shipment in tickets[receipt.ticket].value[1])
                 if isinstance(answers, list) or any(key in answers for key in open_keys):
                     receipts[receipt.ticket] = answers
-    return Survey(agent.probe() if probe else None, noted_version, receipts)
+    more = f" {len(problems) - 1} more cannot be read either." if len(problems) > 1 else ""
+    problem = problems[0] + more if problems else ""
+    return Survey(agent.probe() if probe else None, noted_version, receipts, problem)
 
 
 def plain_answers(agent: DataSyncAgent, receipt: Receipt) -> Any:
@@ -49,11 +54,14 @@ def plain_answers(agent: DataSyncAgent, receipt: Receipt) -> Any:
 
 def is_remarkable(found: Survey, state: RunningState) -> bool:
     replaced = found.probe is not None and found.probe.identity != state.progress.receiver
-    return bool(found.receipts) or replaced or _restored(found, state) is not None
+    news = bool(found.receipts) or found.problem != state.progress.receipt_problem
+    return news or replaced or _restored(found, state) is not None
 
 
 def act_on(found: Survey, stored: StoredAgent, now: float) -> None:
     state, progress, probe = stored.state, stored.state.progress, found.probe
+    if found.problem != progress.receipt_problem:
+        progress.receipt_problem = found.problem
     for ticket, answers in found.receipts.items():
         acknowledge(state, ticket, answers, now)
     if restored := _restored(found, state):

@@ -96,7 +96,7 @@ class DataSyncTask:
         if current_standing(self.host, agent.configuration.principal) != state.progress.standing:
             return True
         probe = manual or now >= _probed_at.get(agent.id, 0) + _IDLE_PROBE_EVERY
-        if not probe and not state.tickets.size:
+        if not (probe or state.tickets.size or state.progress.receipt_problem):
             return False
         if probe:
             _probed_at[agent.id] = now

@@ -122,6 +122,11 @@ class FolderStorage(ClientStorage):
         self._watcher = threading.Thread(target=self._watch, daemon=True, name="zeo-watcher")
         self._watcher.start()
 
+    def notify_connected(self, conn: Any, info: Any) -> None:
+        # ZEO keeps the object ids that it fetched ahead, though a new server hands them out again.
+        self._oids.clear()
+        super().notify_connected(conn, info)
+
     def close(self) -> None:
         if not self._closing.is_set():
             self._closing.set()

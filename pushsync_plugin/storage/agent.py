@@ -72,6 +72,8 @@ class Progress(Persistent):
     unconfirmed = False
     """The receiver queues what it gets, and never says that it stored it."""
 
+    receipt_problem = ""
+
     error = ""
     failing_since: float | None = None
     streak = 0

@@ -11,6 +11,7 @@ from pushsync_plugin.errors import NotEnabled, SettingError, UsageError, unknown
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.lanes import Lanes
 from pushsync_plugin.storage.log import REQUEST, Log
+from pushsync_plugin.storage.results import drop_shelf
 
 FORMAT = 1
 STORE_KEY = "pushsync"
@@ -28,7 +29,7 @@ class Store(Persistent):
         self.log = Log(now)
         self.agents = OOBTree()
         self.annexes = OOBTree()
-        """What the features beside the cycle keep, each under its own name."""
+        """What the features beside the cycle keep, by name. "NAME:AGENT_ID" goes with the agent."""
 
     def agent(self, name: str) -> StoredAgent:
         if name not in self.agents:
@@ -52,6 +53,9 @@ class Store(Persistent):
     def remove(self, agent: StoredAgent) -> None:
         agent.configuration.removed = True  # A job in mid-cycle conflicts with this, and stops.
         del self.agents[agent.name]
+        drop_shelf(self, agent.id)
+        for name in [name for name in self.annexes if name.endswith(f":{agent.id}")]:
+            del self.annexes[name]
 
     def request(self, agent: StoredAgent, now: float, verb: str, *arguments: Any) -> None:
         """Ask something of an agent's job. `cycle.requests` has the verbs."""
