@@ -11,6 +11,7 @@ import transaction
 from Acquisition import aq_base, aq_parent
 from blinker import Signal
 from plone.dexterity.content import DexterityContent
+from plone.uuid.interfaces import ATTRIBUTE_NAME as UID_ATTRIBUTE
 from Products.CMFCore.indexing import processQueue
 from transaction.interfaces import TransientError
 from zope.component import hooks
@@ -27,6 +28,7 @@ Path = tuple[str, ...]
 _RIGHTS = frozenset(
     {"__ac_local_roles__", "__ac_local_roles_block__", "effective_date", "expiration_date"}
 )
+_SHOWN = frozenset({"title", UID_ATTRIBUTE})
 
 log = logging.getLogger("pushsync")
 
@@ -107,7 +109,9 @@ def _signal_subtree(signal: Signal, obj: Any, path: Path) -> bool:
 def _signal_object(obj: Any, protected: bool) -> bool:
     """Whether the signal stands for the descendants too."""
     site = site_of(obj)
-    changed = set() if protected else _changed_attributes(obj)
+    changed = _changed_attributes(obj)
+    if UID_ATTRIBUTE in changed:  # Migrations do this. Its former key has to go.
+        _send(signals.protection_changed, site, site)
     if protected or _alters_rights(changed):
         return _send(signals.protection_changed, site, obj)
     if aq_base(obj) is not aq_base(site):
@@ -136,7 +140,7 @@ def _changed_attributes(obj: Any) -> set[str]:
         # Connection.oldstate does not work after a savepoint, and each edit form makes one.
         before = connection._reader.getState(connection._normal_storage.load(obj._p_oid)[0])
         after = obj.__getstate__()
-        watched = [name for name in {*before, *after} if name == "title" or _is_right(name)]
+        watched = [name for name in {*before, *after} if name in _SHOWN or _is_right(name)]
         return {name for name in watched if before.get(name) != after.get(name)}
     except TransientError:
         raise

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from email.message import EmailMessage
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +78,11 @@ class PloneHost(Host):
         super().notify(subject, text)
         with self._site() as site, inside(site):
             address = site.portal_registry.get("plone.email_from_address")
-            if address and site.MailHost.smtp_host:
+            if address and site.portal_registry.get("plone.smtp_host"):
+                message = EmailMessage()
+                message.set_content(text)
                 try:
-                    site.MailHost.send(text, address, address, subject, None, True, "utf-8")
+                    site.MailHost.send(message, address, address, subject, immediate=True)
                 except OSError as error:
                     log.warning("Cannot mail the site's address: %s", describe(error))
 
@@ -87,7 +90,7 @@ class PloneHost(Host):
         def commit() -> None:
             with closing(self._root_db.open()) as connection:
                 for attempt in transaction.manager.attempts(5):
-                    with open_site(connection, self.path) as site, inside(site, system), attempt:
+                    with self._open(connection) as site, inside(site, system), attempt:
                         change(site)
 
         # Plone's tools use the thread's transaction, which here may be that of a request.
@@ -96,5 +99,8 @@ class PloneHost(Host):
 
     @contextmanager
     def _site(self) -> Iterator[Any]:
-        with own_connection(self._root_db) as connection, open_site(connection, self.path) as site:
+        with own_connection(self._root_db) as connection, self._open(connection) as site:
             yield site
+
+    def _open(self, connection: Any) -> AbstractContextManager[Any]:
+        return open_site(connection, self.path, self._annotations.site_oid)

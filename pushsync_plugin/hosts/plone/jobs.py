@@ -7,6 +7,7 @@ import threading
 from typing import Any
 
 import Zope2
+from plone.base.utils import is_truthy
 
 from pushsync_plugin.cycle.scheduler import Scheduler
 from pushsync_plugin.hosts.plone.deployment import is_private
@@ -32,8 +33,8 @@ def zope_started(event: Any) -> None:
 def start(event: Any) -> None:
     if not _once.acquire(blocking=False):
         return
-    choice = os.environ.get("PUSHSYNC_JOBS_IN_ZOPE", "").strip().lower()
-    if choice in ("yes", "true", "on", "1") or (not choice and Zope2.DB and is_private(Zope2.DB)):
+    choice = os.environ.get("PUSHSYNC_JOBS_IN_ZOPE", "").strip()
+    if is_truthy(choice) if choice else any(map(is_private, Zope2.DB.databases.values())):
         threading.Thread(target=_keep_schedulers, name="pushsync-sites", daemon=True).start()
 
 

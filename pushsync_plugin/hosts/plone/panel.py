@@ -84,11 +84,13 @@ class ControlPanel(_Mount):
 class PublicRoutes(_Mount):
     def __call__(self) -> bytes:
         request = self.request
+        # plone.restapi reads a JSON body in search of a login, and not every server can rewind.
+        read = request.other.get("BODY")
         answer = respond_publicly(
             PloneHost(self.context),
             request.method,
             "/".join(self._steps),
-            body=request.get("BODYFILE") or BytesIO(),
+            body=request.stdin if read is None else BytesIO(read),
             authorization=request._auth or "",
             is_admin=bool(getSecurityManager().checkPermission(ManagePortal, self.context)),
         )

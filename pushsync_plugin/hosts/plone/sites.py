@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import tzinfo
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import transaction
@@ -25,10 +26,13 @@ from zope.annotation.attribute import AttributeAnnotations
 from zope.component import hooks
 from zope.globalrequest import getRequest, setRequest
 
+from pushsync_plugin.errors import PushSyncError
+
 PUBLIC_URL = "pushsync.public_url"
 
 
-class Annotations(NamedTuple):
+@dataclass(frozen=True)
+class Annotations:
     """Gives one site's annotations, which hold the storage, in any connection to its database."""
 
     site_oid: bytes
@@ -50,10 +54,12 @@ def own_connection(db: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def open_site(connection: Any, path: tuple[str, ...]) -> Iterator[Any]:
+def open_site(connection: Any, path: tuple[str, ...], oid: bytes) -> Iterator[Any]:
     """The site, with a request of its own, since much of Plone expects one."""
     app = makerequest(connection.root()["Application"])
-    request, site = app.REQUEST, app.unrestrictedTraverse(path)
+    request, site = app.REQUEST, app.unrestrictedTraverse(path, None)
+    if site is None or site._p_oid != oid:
+        raise PushSyncError(f'The Plone site "{"/".join(path)}" was moved, deleted or replaced.')
     with inside(site):
         mark_layer(site, SimpleNamespace(request=request))
     try:

@@ -16,7 +16,7 @@ from pushsync_plugin.host import Snapshot
 from pushsync_plugin.hosts.plone.catalog import Catalog
 from pushsync_plugin.hosts.plone.content import RecordReader
 from pushsync_plugin.hosts.plone.principals import Directory, DirectoryDown
-from pushsync_plugin.hosts.plone.rights import Access, Rights
+from pushsync_plugin.hosts.plone.rights import Rights
 from pushsync_plugin.hosts.plone.sites import inside, key_of, public_url
 from pushsync_plugin.records import Ancestor, Facts, Failure, Page, Record
 
@@ -120,7 +120,7 @@ class _Lineage:
 
     keys: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
-    shown: tuple[tuple[str, Any], ...] = ()
+    shown: tuple[Ancestor, ...] = ()
     changes_at: float | None = None
 
 
@@ -133,7 +133,6 @@ class _Viewer:
         self._reader = reader
         self._facts: dict[str, Facts] = {}
         self._lineages = {"": _Lineage()}
-        self._breadcrumbs: dict[str, tuple[Ancestor, ...]] = {}
 
     def facts(self, path: str) -> Facts:
         if path not in self._facts:
@@ -145,39 +144,44 @@ class _Viewer:
                 readable=access.readable,
                 readers=self.rights.readers(obj, access.active),
                 hidden=above.hidden,
-                changes_at=_sooner(above.changes_at, access),
+                changes_at=_sooner(above.changes_at, access.changes_at),
             )
         return self._facts[path]
 
     def record(self, path: str) -> Record:
-        obj, parent = self._find(path), _parent(path)
-        if parent not in self._breadcrumbs:
-            shown = self._lineage(parent).shown
-            self._breadcrumbs[parent] = tuple(self._reader.ancestor(*each) for each in shown)
-        readers = self.facts(path).readers
-        return self._reader.record(obj, path, self._breadcrumbs[parent], readers)
+        shown, readers = self._lineage(_parent(path)).shown, self.facts(path).readers
+        return self._reader.record(self._find(path), path, shown, readers)
 
     def _lineage(self, path: str) -> _Lineage:
         if path not in self._lineages:
             obj, lineage = self._find(path), self._lineage(_parent(path))
             if key := key_of(obj):
-                access = self.rights.access(obj)
+                shown, changes_at = self._as_ancestor(key, obj)
                 lineage = _Lineage(
                     keys=(*lineage.keys, key),
-                    hidden=lineage.hidden if access.readable else (*lineage.hidden, key),
-                    shown=(*lineage.shown, (key, obj)) if access.readable else lineage.shown,
-                    changes_at=_sooner(lineage.changes_at, access),
+                    hidden=lineage.hidden if shown else (*lineage.hidden, key),
+                    shown=(*lineage.shown, shown) if shown else lineage.shown,
+                    changes_at=_sooner(lineage.changes_at, changes_at),
                 )
             self._lineages[path] = lineage
         return self._lineages[path]
+
+    def _as_ancestor(self, key: str, obj: Any) -> tuple[Ancestor | None, float | None]:
+        try:
+            access = self.rights.access(obj)
+            return self._reader.ancestor(key, obj) if access.readable else None, access.changes_at
+        except Exception as error:
+            if _is_outage(error):
+                raise
+            return None, None  # Its own record fails, and those beneath it only leave it out.
 
 
 def _parent(path: str) -> str:
     return path.rpartition("/")[0]
 
 
-def _sooner(time: float | None, access: Access) -> float | None:
-    return min(filter(None, (time, access.changes_at)), default=None)
+def _sooner(*times: float | None) -> float | None:
+    return min(filter(None, times), default=None)
 
 
 def _is_outage(error: Exception) -> bool:

@@ -51,6 +51,8 @@ def installed(zope):
 def editor(installed):
     yield installed
     installed.clear()
+    installed.host.provision()
+    installed.set_public_url()
     with installed.editing() as site:
         storage = installed.host.container(site._p_jar)
         plugin.uninstall(storage)

@@ -20,7 +20,7 @@ from zope.lifecycleevent import modified
 
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.profile import PACKAGE
-from pushsync_plugin.hosts.plone.sites import PUBLIC_URL
+from pushsync_plugin.hosts.plone.sites import PUBLIC_URL, key_of
 
 PUBLIC_ADDRESS = "https://www.example.org/portal"
 
@@ -87,7 +87,7 @@ class Editor:
 
     def clear(self):
         with self.editing() as site:
-            for name in site.contentIds():
+            for name in [name for name in site.objectIds() if key_of(site[name])]:
                 site._delObject(name)
             for user in list(site.acl_users.source_users.listUserIds()):
                 site.acl_users.userFolderDelUsers([user])

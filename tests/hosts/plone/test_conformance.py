@@ -75,6 +75,4 @@ class TestPlone(HostConformance):
 
     @pytest.fixture
     def site(self, editor):
-        yield PloneSite(editor)
-        editor.host.provision()
-        editor.set_public_url()
+        return PloneSite(editor)

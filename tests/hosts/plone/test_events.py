@@ -5,9 +5,12 @@ from contextlib import closing
 import pytest
 import transaction
 from DateTime import DateTime
+from plone.app.contenttypes.content import Folder
+from plone.uuid.interfaces import IMutableUUID
 from Products.ZODBMountPoint.MountedObject import manage_addMounts
 
 from pushsync_plugin import signals
+from pushsync_plugin.errors import PushSyncError
 from pushsync_plugin.hosts.plone.profile import PACKAGE
 from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.signals import Hint
@@ -135,3 +138,26 @@ def test_two_sites_in_one_zope_are_independent_also_behind_a_mount_point(editor,
     other.edit(theirs, title="Unheard")
     editor.edit(ours, title="Heard")
     assert here()[ours].title == "Heard"
+    with in_zope() as app:
+        app.hosted.manage_delObjects(["Plone"])
+    with pytest.raises(PushSyncError, match="moved, deleted or replaced"), other.host.snapshot():
+        pass
+
+
+def test_a_new_uid_withdraws_the_former_key(editor, job):
+    key, held = editor.add("page"), job.add_agent(ANONYMOUS)
+    assert list(held()) == [key]
+    with editor.editing() as site:
+        IMutableUUID(site["page"]).set("migrated")
+        site["page"].reindexObject(["UID"])
+    assert list(held()) == ["migrated"]
+
+
+def test_an_edit_that_cannot_be_understood_commits_and_rechecks_all(
+    editor, job, folder, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "objectCount", lambda self: 1 / 0)
+        editor.edit(folder, title="Edited")
+    assert job.new_hints() == [signals.RECHECK_EVERYTHING]
+    assert job.ask("load", [folder], ANONYMOUS)[folder].title == "Edited"

@@ -4,6 +4,7 @@ from pushsync_plugin.hosts.plone.profile import PACKAGE
 from pushsync_plugin.monitoring.access import issue_token
 from pushsync_plugin.records import ANONYMOUS
 from tests.hosts.plone.editor import PUBLIC_ADDRESS
+from tests.receivers.invenio import Invenio
 
 PANEL = "/Plone/@@pushsync"
 BEHIND_A_PROXY = "/VirtualHostBase/https/intranet.example.org:443/Plone/VirtualHostRoot/_vh_wiki"
@@ -55,7 +56,6 @@ def test_the_panels_switch_and_the_list_of_add_ons_agree(editor, job, client):
     assert listed()
     key = editor.add("page")
     assert job.add_agent(ANONYMOUS)()[key].url == "https://intranet.example.org/wiki/page"
-    editor.set_public_url()
 
 
 def test_a_monitor_needs_its_token_and_no_login(editor, job, client):
@@ -65,3 +65,42 @@ def test_a_monitor_needs_its_token_and_no_login(editor, job, client):
     client.get(f"{PANEL}-public/metrics", headers={"Authorization": "Bearer wrong"}, status=401)
     bearer = {"Authorization": f"Bearer {issue_token(editor.host)}", "Accept": "application/json"}
     assert client.get(f"{PANEL}-public/health", headers=bearer).json["healthy"]
+
+
+def test_invenios_callback_settles_its_records(editor, job, client):
+    key = editor.add("page")
+    client.authorization = None
+
+    def call_back(url, body):
+        path = url.replace("http://127.0.0.1", "/Plone")
+        client.post(f"{path}0", body, content_type="application/json", status=404)
+        client.post(path, body, content_type="application/json", status=200)
+
+    editor.set_public_url("http://127.0.0.1")
+    with Invenio() as invenio:
+        invenio.call_back = call_back
+        job.manager.add_agent("library", "invenio", settings=invenio.settings)
+        job.manager.run("library")
+        assert job.manager.status("library")[0].pending == 1
+        assert key in str(invenio.records)
+        job.manager.run("library")
+    assert job.manager.status("library")[0].pending == 0
+
+
+def test_saved_settings_are_downloaded_and_uploaded(editor, job, client):
+    job.manager.add_agent("index", "sqlite")
+    saved = client.get(f"{PANEL}/manage/save")
+    assert "attachment" in saved.headers["Content-Disposition"]
+    job.manager.remove_agent("index")
+    form = {"_authenticator": client.get("/Plone/@@authenticator/token").text}
+    client.post(f"{PANEL}/manage/load", form, upload_files=[("file", "a.json", saved.body)])
+    assert job.manager.agent_names() == ["index"]
+
+
+def test_the_panel_leads_to_the_form_for_the_public_address(editor, job, client):
+    key = editor.add("page")
+    forms = client.get(PANEL).click("Change the public address").forms.values()
+    form = next(each for each in forms if "form.widgets.value" in each.fields)
+    form["form.widgets.value"] = "https://new.example.org"
+    form.submit("form.buttons.save")
+    assert job.add_agent(ANONYMOUS)()[key].url == "https://new.example.org/page"

@@ -117,7 +117,6 @@ def test_a_new_public_address_reaches_every_record(editor, job):
     assert held()[key].url == f"{PUBLIC_ADDRESS}/page"
     editor.set_public_url("https://new.example.org/")
     assert held()[key].url == "https://new.example.org/page"
-    editor.set_public_url()
 
 
 def test_a_failing_field_is_one_failed_record(editor, job):
@@ -167,3 +166,14 @@ def test_an_export_leaves_no_content_in_the_cache(editor, job):
     assert len(job.add_agent(ANONYMOUS)()) == 31
     awake = [each["klass"] for each in db.cacheExtremeDetail() if each["state"] is not None]
     assert [name for name in awake if name.endswith(("Document", "RawValueHolder"))] == []
+
+
+def test_a_folder_of_a_removed_type_fails_alone(editor, job):
+    editor.define_type("Bygone", container=True)
+    folder = editor.add("folder", type="Bygone")
+    page = editor.add("page", folder)
+    with editor.editing() as site:
+        site.portal_types._delObject("Bygone")
+    held, failed = export(job)
+    assert (list(held), held[page]["path"]) == ([page], [])
+    assert 'The content type "Bygone" is not installed.' in failed[folder]
