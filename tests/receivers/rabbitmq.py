@@ -4,6 +4,7 @@ with RabbitMQ() as broker:
     Celery(broker=broker.login_url)
 """
 
+import json
 import os
 import shutil
 import signal
@@ -56,6 +57,7 @@ class RabbitMQ:
         self.tls_url = f"amqps://127.0.0.1:{tls_port}"
         self.login_url = f"amqp://{self.username}:{self.password}@127.0.0.1:{self.port}//"
         login = {"username": self.username, "password": self.password}
+        self.settings = {"url": self.url} | login
         text = _CONFIGURATION.format(port=self.port, largest=self.largest_message, **login)
         if self._certificate:
             text += _TLS.format(port=tls_port, pem=self._certificate)
@@ -130,3 +132,9 @@ class RabbitMQ:
             )
         self._processes.append(process)
         return process
+
+
+def take(channel, queue):
+    """Empty a queue, and give its messages' bodies."""
+    messages = iter(lambda: channel.basic_get(queue, no_ack=True), None)
+    return [json.loads(message.body) for message in messages]

@@ -1,0 +1,202 @@
+"""Publishes each change to RabbitMQ, and counts it only once a queue has it."""
+
+import re
+from base64 import b64encode
+from collections import deque
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import takewhile
+from secrets import token_hex
+from typing import Any
+
+import amqp
+import orjson
+from zope import schema
+
+from pushsync_plugin.agents.amqp_broker import Broker, IBrokerSettings
+from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.agents.remote import TLS_FIELDS, check_tls
+from pushsync_plugin.changes import DELIVERED, Change, Outcome, Outcomes, Refused, Unavailable
+from pushsync_plugin.errors import ReceiverError, SettingError, describe
+from pushsync_plugin.fields import ByteSize
+from pushsync_plugin.settings import IAgentSettings
+
+_PERSISTENT = 2
+_UNCONFIRMED_BYTES = 4_000_000
+_LONGEST_NAME = 255
+_TOO_LARGE = re.compile(r"message size \d+ is larger than (?:configured )?max size (\d+)")
+_NOT_TAKEN = Unavailable("The broker did not take a message. Its queue may be full.")
+
+
+class IAmqpSettings(IBrokerSettings, IAgentSettings):
+    queue = schema.TextLine(
+        title="Queue", description="The queue to publish to. It must exist.", required=False
+    )
+    exchange = schema.TextLine(
+        title="Exchange",
+        description="An exchange to publish to, in place of a queue. It must exist.",
+        required=False,
+    )
+    routing_key = schema.TextLine(
+        title="Routing key",
+        description="The key of every message to the exchange.",
+        default="records",
+        required=False,
+    )
+    max_file_size = ByteSize(
+        title="Largest enclosed file",
+        description="A record's file travels in its message up to this size; 0 for never.",
+        default=0,
+        min=0,
+        max=100_000_000,
+    )
+
+
+class AmqpAgent(DataSyncAgent):
+    title = "A queue or exchange of RabbitMQ"
+    schema = IAmqpSettings
+    address_fields = ("url", "verify_tls", "ca_file")
+    connection_fields = ("username", *TLS_FIELDS)
+
+    _largest_message = float("inf")
+
+    @classmethod
+    def check_settings(cls, settings: Any) -> None:
+        if bool(settings.queue) == bool(settings.exchange):
+            raise SettingError("queue", 'Give either "queue" or "exchange".')
+        for name in ("queue", "exchange", "routing_key"):
+            if len((getattr(settings, name) or "").encode()) > _LONGEST_NAME:
+                raise SettingError(name, f'Setting "{name}": It has over {_LONGEST_NAME} bytes.')
+        check_tls(settings)
+
+    def push(self, changes: Sequence[Change]) -> Outcomes:
+        outcomes: dict[str, Outcome] = {}
+        waiting = deque(changes)
+        while waiting and self.context.may_send():
+            volley = self._next_volley(waiting, outcomes)
+            try:
+                self._broker.call(volley.publish)
+            except ReceiverError as error:
+                outcomes |= volley.outcomes.copy()
+                unsettled = [each for each in volley.changes if each.key not in outcomes]
+                too_large = _TOO_LARGE.search(str(error))
+                if not too_large or int(too_large[1]) >= self._largest_message:
+                    return (
+                        dict.fromkeys((each.key for each in waiting), Unavailable(str(error)))
+                        | dict.fromkeys(
+                            (each.key for each in unsettled),
+                            Unavailable(str(error), unanswered=volley.went_out),
+                        )
+                        | outcomes
+                    )
+                # The broker names its limit only by closing the channel on the first offender.
+                self._largest_message = int(too_large[1])
+                waiting.extendleft(reversed(unsettled))
+            else:
+                outcomes |= volley.outcomes
+        return outcomes | {each.key: Unavailable("The job is stopping.") for each in waiting}
+
+    def test(self) -> str:
+        queue, exchange = self.settings.queue, self.settings.exchange
+        if exchange:
+            self._broker.call(lambda channel: channel.exchange_declare(exchange, "", passive=True))
+            return f'The exchange "{exchange}" exists. Only a message can show that it has a queue.'
+        found = self._broker.call(lambda channel: channel.queue_declare(queue, passive=True))
+        return (
+            f'The queue "{queue}" exists. Messages waiting: {found.message_count:,}. '
+            f"Consumers: {found.consumer_count:,}."
+        )
+
+    def close(self) -> None:
+        self._broker.close()
+
+    @cached_property
+    def _broker(self) -> Broker:
+        return Broker(self.settings, self.settings.timeout)
+
+    def _next_volley(self, waiting: deque[Change], outcomes: dict[str, Outcome]) -> "_Volley":
+        volley, size = _Volley(self.settings), 0
+        while waiting and size < _UNCONFIRMED_BYTES:
+            change = waiting.popleft()
+            try:
+                body = self._body(change)
+            except Exception as error:
+                outcomes[change.key] = Refused(f"Its file cannot be read: {describe(error)}")
+                continue
+            if len(body) > self._largest_message:
+                outcomes[change.key] = Refused(
+                    f"Its message has {len(body):,} bytes, and the broker's limit "
+                    f"(max_message_size) is {self._largest_message:,}."
+                )
+            else:
+                volley.add(change, body)
+                size += len(body)
+        return volley
+
+    def _body(self, change: Change) -> bytes:
+        message: dict[str, Any] = {
+            "event": change.event,
+            "key": change.key,
+            "version": change.version,
+        }
+        if change.record:
+            message["record"] = orjson.Fragment(change.payload)
+            file, largest = change.record.file, self.settings.max_file_size
+            if file and largest and file.size <= largest:
+                with file.open() as stream:
+                    message["content"] = b64encode(stream.read()).decode()
+        return orjson.dumps(message)
+
+
+class _Volley:
+    """Messages that are all published before any confirm is awaited."""
+
+    def __init__(self, settings: Any) -> None:
+        self._exchange = settings.exchange or ""
+        self._routing_key = settings.queue or settings.routing_key
+        self._bodies: list[bytes] = []
+        self._unconfirmed: dict[int, str] = {}
+        self._keys_by_id: dict[str, str] = {}
+        self.changes: list[Change] = []
+        self.outcomes: dict[str, Outcome] = {}
+        self.went_out = False
+
+    def add(self, change: Change, body: bytes) -> None:
+        self.changes.append(change)
+        self._bodies.append(body)
+
+    def publish(self, channel: Any) -> None:
+        # A channel of its own, so that the broker numbers these messages from 1.
+        channel = channel.connection.channel()
+        channel.events["basic_return"].add(self._returned)
+        channel.events["basic_ack"].add(partial(self._settle, DELIVERED))
+        channel.events["basic_nack"].add(partial(self._settle, _NOT_TAKEN))
+        channel.confirm_select()
+        self.went_out = True
+        for tag, (change, body) in enumerate(zip(self.changes, self._bodies, strict=True), 1):
+            message_id = token_hex(16)
+            self._unconfirmed[tag] = self._keys_by_id[message_id] = change.key
+            message = amqp.Message(
+                body,
+                content_type="application/json",
+                delivery_mode=_PERSISTENT,
+                message_id=message_id,
+                type=change.event,
+            )
+            channel.basic_publish(message, self._exchange, self._routing_key, mandatory=True)
+        while self._unconfirmed:
+            channel.connection.drain_events()
+        channel.close()
+
+    def _returned(self, _error: Exception, exchange: str, routing_key: str, message: Any) -> None:
+        # The confirm that follows a return must not overrule it.
+        self.outcomes[self._keys_by_id[message.message_id]] = Unavailable(
+            f'No queue is bound to the exchange "{exchange}" for the key "{routing_key}".'
+            if exchange
+            else f'The broker has no queue "{routing_key}". Its consumer must declare it.'
+        )
+
+    def _settle(self, outcome: Outcome, tag: int, and_earlier: bool) -> None:
+        earlier = takewhile(lambda each: each <= tag, self._unconfirmed)
+        for each in list(earlier) if and_earlier else [tag]:
+            self.outcomes.setdefault(self._unconfirmed.pop(each), outcome)

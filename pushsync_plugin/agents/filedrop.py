@@ -1,0 +1,215 @@
+"""Drops each batch as a package of files, and settles it by the receiver's acknowledgement."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+from urllib.parse import urlsplit
+
+from zope import schema
+
+from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.agents.filedrop_acks import (
+    LARGEST,
+    Acknowledgement,
+    Contents,
+    read_acknowledgement,
+)
+from pushsync_plugin.agents.filedrop_drop import ACKS, ACKS_READ, PARTIAL, Drop, sftp_module
+from pushsync_plugin.agents.filedrop_places import Declined
+from pushsync_plugin.agents.remote import TLS_FIELDS, ITlsSettings, check_tls
+from pushsync_plugin.changes import Change, Delivered, Outcomes, Pending, Receipt, Unavailable
+from pushsync_plugin.errors import ReceiverError, RecordError, SettingError
+from pushsync_plugin.fields import Address, DataPath, Lines, Seconds
+from pushsync_plugin.formats.tsv import TsvFormat
+from pushsync_plugin.formats.xml import XmlFormat
+from pushsync_plugin.records import Record
+from pushsync_plugin.settings import IAgentSettings, names_variable
+
+MANIFEST = "manifest.sha256"
+_DELETIONS = "deletions"
+_FORMATS: dict[str, Any] = {"tsv": TsvFormat, "xml": XmlFormat}
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_STAMP = r"\d{8}-\d{6}-\d{6}"
+_MOST_TIDIED = 100
+_WRITER_PAUSE = 0.5
+
+
+class IFiledropSettings(ITlsSettings, IAgentSettings):
+    path = DataPath(title="Folder", description="A folder on this machine.", required=False)
+    url = Address(
+        title="Server",
+        description="In place of a folder: sftp://, ftps:// or ftp://HOST:PORT/FOLDER.",
+        schemes=("sftp", "ftps", "ftp"),
+        required=False,
+    )
+    username = schema.TextLine(
+        title="User name", description="With none, FTP logs in anonymously.", required=False
+    )
+    password = schema.Password(
+        title="Password",
+        description="The user's password, or the private key's passphrase.",
+        required=False,
+    )
+    private_key = DataPath(
+        title="Private key", description="For SFTP, the file of an SSH key.", required=False
+    )
+    host_key = Lines(
+        title="Server's key",
+        description="For SFTP, the fingerprint (SHA256:...) or public key that the server has.",
+    )
+    format = schema.Choice(
+        title="Format", description="tsv or xml.", values=tuple(_FORMATS), default="tsv"
+    )
+    acknowledged = schema.Bool(
+        title="Await acknowledgements",
+        description="Without them a record counts as accepted once its package is dropped.",
+        default=True,
+        required=False,
+    )
+    resend_after = Seconds(
+        title="Resend after",
+        description="Seconds until a record that nobody has acknowledged is sent again.",
+        default=86400.0,
+        min=1.0,
+        max=90 * 86400.0,
+    )
+
+
+class FiledropAgent(DataSyncAgent):
+    title = "Packages of TSV or XML files in a folder, or on an SFTP, FTPS or FTP server"
+    schema = IFiledropSettings
+    address_fields = ("url", "host_key", "verify_tls", "ca_file")
+    connection_fields = ("private_key", "host_key", "resend_after", *TLS_FIELDS)
+
+    _tidied = False
+
+    @classmethod
+    def check_settings(cls, settings: Any) -> None:
+        if bool(settings.path) == bool(settings.url):
+            raise SettingError("path", 'Give either "path", a folder, or "url", a server.')
+        check_tls(settings)
+        if urlsplit(settings.url or "").scheme == "sftp":
+            if not settings.username:
+                raise SettingError("username", 'SFTP needs a "username".')
+            sftp_module().trusted_fingerprints(settings.host_key)
+            if settings.private_key and not names_variable(settings.password or ""):
+                sftp_module().load_private_key(settings)
+
+    @cached_property
+    def format(self) -> Any:
+        return _FORMATS[self.settings.format](self.settings.omit)
+
+    def render(self, record: Record) -> bytes:
+        if record.key != record.key.strip() or not record.key.isprintable():
+            raise RecordError("Its key has control characters or outer spaces, which tables lose.")
+        return super().render(record)
+
+    def push(self, changes: Sequence[Change]) -> Outcomes:
+        package = self._package_name(max(change.version for change in changes))
+        try:
+            self._discard_leftovers(package)
+            self._drop.stage(package, self._files(changes))
+        except ReceiverError as error:
+            return Unavailable(str(error))
+        if not self.context.may_send():
+            return Unavailable("The job is stopping.")
+        self._drop.reveal(package)
+        if not self.settings.acknowledged:
+            return Delivered(confirmed=False)
+        size, digest = Contents.of([change.key for change in changes])
+        return Pending(f"{package} {size} {digest}", self.settings.resend_after)
+
+    def poll(self, tickets: Collection[str]) -> Iterator[Receipt]:
+        acks = self._acks_by_package()
+        for ticket in sorted(tickets):
+            package, size, digest = ticket.split()
+            if names := acks.pop(package.lower(), None):
+                ack = self._read(names, Contents(int(size), digest))
+                yield Receipt(ticket, ack.outcomes, problem=ack.problem)
+        # A package newer than every ticket may be one that another job has yet to settle.
+        newest = max(tickets, default="").lower()
+        closed = [name for package, names in acks.items() if package < newest for name in names]
+        for name in closed[:_MOST_TIDIED]:
+            with suppress(Declined):
+                self._drop.move(f"{ACKS}/{name}", f"{ACKS_READ}/{name}")
+
+    def test(self) -> str:
+        trial = f"trial-{time.time_ns()}"
+        self._drop.stage(trial, {MANIFEST: b""})
+        self._drop.discard(trial)
+        self._drop.names(ACKS)
+        return f"Packages can be written to {self._drop.address}."
+
+    def close(self) -> None:
+        self._drop.close()
+
+    @cached_property
+    def _drop(self) -> Drop:
+        return Drop(self.settings)
+
+    def _package_name(self, version: int) -> str:
+        """Versions only rise, so the order of the names is the order in which to import."""
+        return f"{_EPOCH + timedelta(microseconds=version):%Y%m%d-%H%M%S-%f}-{self.context.name}"
+
+    def _files(self, changes: Sequence[Change]) -> dict[str, bytes]:
+        by_type: dict[str, list[bytes]] = defaultdict(list)
+        for change in changes:
+            if change.record:
+                by_type[change.record.type].append(change.payload)
+        by_stem: dict[str, list[bytes]] = defaultdict(list)
+        for record_type, payloads in by_type.items():
+            by_stem[_file_stem(record_type)] += payloads
+        tables = {stem: self.format.records(payloads) for stem, payloads in by_stem.items()}
+        tables[_DELETIONS] = self.format.deletions(c.key for c in changes if c.is_withdrawal)
+        files = {f"{stem}.{self.format.extension}": tables[stem] for stem in sorted(tables)}
+        checksums = (f"{sha256(content).hexdigest()}  {name}\n" for name, content in files.items())
+        return files | {MANIFEST: "".join(checksums).encode()}
+
+    def _discard_leftovers(self, package: str) -> None:
+        if self._tidied:
+            return
+        ours = re.compile(rf"{_STAMP}-{re.escape(self.context.name)}(\.old)?")
+        for name in self._drop.names(PARTIAL):
+            if ours.fullmatch(name) and name < package:
+                with suppress(Declined):
+                    self._drop.discard(name)
+        self._tidied = True
+
+    def _acks_by_package(self) -> dict[str, list[str]]:
+        ours = re.compile(
+            rf"({_STAMP}-{re.escape(self.context.name)})(\.(ack|tsv|csv|txt|xlsx?|ods))*",
+            re.IGNORECASE,
+        )
+        acks = defaultdict(list)
+        for name in sorted(self._drop.names(ACKS)):
+            if found := ours.fullmatch(name):
+                acks[found[1].lower()].append(name)
+        return acks
+
+    def _read(self, names: list[str], contents: Contents) -> Acknowledgement:
+        # The workbook that a table was saved from often lies beside it.
+        names = [name for name in names if not re.search(r"(?i)\.(xlsx?|ods)$", name)] or names
+        path = f"{ACKS}/{names[0]}"
+        if len(names) > 1:
+            return Acknowledgement({}, f"{path}: {names[1]} is for the same package. Keep one.")
+        try:
+            data = self._drop.read(path, LARGEST + 1)
+            ack = read_acknowledgement(data, contents)
+            if ack.may_grow:
+                time.sleep(_WRITER_PAUSE)
+                if self._drop.read(path, LARGEST + 1) != data:
+                    return Acknowledgement({})
+        except Declined as error:
+            return Acknowledgement({}, str(error))
+        return Acknowledgement(ack.outcomes, ack.problem and f"{path}: {ack.problem}")
+
+
+def _file_stem(record_type: str) -> str:
+    stem = re.sub(r"[^a-z0-9]+", "-", record_type.lower())[:100].strip("-")
+    return stem if stem and stem != _DELETIONS else "other"

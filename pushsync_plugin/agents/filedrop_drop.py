@@ -1,0 +1,101 @@
+"""The folders of a drop, and how a package appears in them all at once."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import ModuleType
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from pushsync_plugin.agents.filedrop_places import Declined, Folder, Ftp, Place
+from pushsync_plugin.agents.remote import explain, within
+from pushsync_plugin.errors import ReceiverError, SettingError
+
+T = TypeVar("T")
+
+PARTIAL, PACKAGES, ACKS, ACKS_READ = _FOLDERS = "partial", "packages", "acks", "acks-read"
+_FAREWELL = 1.0
+
+
+def sftp_module() -> ModuleType:
+    try:
+        from pushsync_plugin.agents import filedrop_sftp
+    except ModuleNotFoundError:
+        raise SettingError("url", 'SFTP needs the extra "filedrop" of pushsync.') from None
+    return filedrop_sftp
+
+
+class Drop:
+    """Each step has the time-out. One that is not merely declined ends the connection."""
+
+    def __init__(self, settings: Any) -> None:
+        self._settings = settings
+        self._place: Place | None = None
+        self.address = settings.path or settings.url
+
+    def names(self, folder: str) -> list[str]:
+        return self._do(lambda place: place.names(folder))
+
+    def read(self, path: str, at_most: int) -> bytes:
+        return self._do(lambda place: place.read(path, at_most))
+
+    def move(self, old: str, new: str) -> None:
+        self._do(lambda place: place.rename(old, new))
+
+    def stage(self, package: str, files: Mapping[str, bytes]) -> None:
+        self._do(lambda place: place.make_folder(f"{PARTIAL}/{package}"))
+        for name, content in files.items():
+            self._write(f"{PARTIAL}/{package}/{name}", content)
+
+    def reveal(self, package: str) -> None:
+        self.move(f"{PARTIAL}/{package}", f"{PACKAGES}/{package}")
+
+    def discard(self, package: str) -> None:
+        """Remove a package that was staged and never revealed."""
+        folder = f"{PARTIAL}/{package.removesuffix('.old')}.old"
+        if not package.endswith(".old"):
+            # A job that was overtaken must not reveal it half removed.
+            self.move(f"{PARTIAL}/{package}", folder)
+        for name in self.names(folder):
+            self._remove(f"{folder}/{name}")
+        self._do(lambda place: place.remove_folder(folder))
+
+    def close(self) -> None:
+        place, self._place = self._place, None
+        if place is not None:
+            with suppress(Exception):  # Nothing depends on the server's goodbye.
+                within(_FAREWELL, place.close, place.cut_off)
+
+    def _write(self, path: str, content: bytes) -> None:
+        self._do(lambda place: place.write(path, content))
+
+    def _remove(self, path: str) -> None:
+        self._do(lambda place: place.remove_file(path))
+
+    def _do(self, step: Callable[[Place], T]) -> T:
+        timeout, ready = self._settings.timeout, self._place is not None
+        self._place = place = self._place or self._new_place()
+        try:
+            if not ready:
+                within(timeout, lambda: _prepare(place), place.cut_off)
+                ready = True
+            return within(timeout, lambda: step(place), place.cut_off)
+        except Exception as error:
+            if ready and isinstance(error, Declined):
+                raise Declined(f"{self.address}: {error}") from error
+            place.cut_off()
+            self.close()
+            raise ReceiverError(f"{self.address}: {explain(error, timeout)}") from error
+
+    def _new_place(self) -> Place:
+        if self._settings.path:
+            return Folder(self._settings)
+        is_sftp = urlsplit(self._settings.url).scheme == "sftp"
+        return (sftp_module().Sftp if is_sftp else Ftp)(self._settings)
+
+
+def _prepare(place: Place) -> None:
+    place.connect()
+    present = place.names(".")
+    for folder in _FOLDERS:
+        if folder not in present:
+            place.make_folder(folder)

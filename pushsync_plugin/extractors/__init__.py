@@ -1,0 +1,1 @@
+"""Extractors: consumers that announce themselves on a broker, and that an administrator binds."""

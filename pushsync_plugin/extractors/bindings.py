@@ -1,0 +1,181 @@
+"""Lists and binds extractors. A binding is an ordinary amqp agent, with a copy of the rules."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from pushsync_plugin import configuring
+from pushsync_plugin.agents.registry import load_agent_type
+from pushsync_plugin.errors import UsageError, unknown
+from pushsync_plugin.extractors.announcements import Announcement, Heard, queue_of, sort_out
+from pushsync_plugin.fields import Words
+from pushsync_plugin.host import Host
+from pushsync_plugin.manager import DataSyncAgentManager
+from pushsync_plugin.plugin import open_store
+from pushsync_plugin.records import ANONYMOUS
+from pushsync_plugin.settings import resolve_settings
+
+SITE = "*"
+
+_ANNEX = "extractors.broker"
+_PREFIX = "extractor-"
+_TIMEOUT = 5.0
+
+
+@dataclass(frozen=True)
+class Binding:
+    agent: str
+    principal: str
+    under: tuple[str, ...]
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Extractor:
+    name: str
+    announcement: Announcement | None
+    """None for one that is bound and has fallen silent."""
+    binding: Binding | None
+
+    @property
+    def asks_for_other_rules(self) -> bool:
+        said, bound = self.announcement, self.binding
+        return bool(said and bound and set(said.rules) != set(bound.rules))
+
+
+def broker_type() -> Any:
+    """As much of an agent type as it takes to check the broker's settings and make their form."""
+    agent_type = load_agent_type("amqp")  # Says which extra is missing, if one is.
+    from pushsync_plugin.agents.amqp_broker import IBrokerSettings
+    from pushsync_plugin.agents.remote import check_tls
+
+    return SimpleNamespace(
+        schema=IBrokerSettings,
+        address_fields=agent_type.address_fields,
+        connection_fields=agent_type.connection_fields,
+        check_settings=check_tls,
+    )
+
+
+class Extractors:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._manager = DataSyncAgentManager(host)
+
+    def broker(self) -> dict[str, Any]:
+        """The broker's stored settings, secrets included. Empty if there is none."""
+        with open_store(self._host) as (_, store):
+            return dict(store.annexes.get(_ANNEX, {}))
+
+    def set_broker(self, typed: Mapping[str, Any], *, from_web: bool = False) -> None:
+        """Change the settings given, also in every binding, if the broker lets us in with them."""
+        values = configuring.checked_settings(
+            self._host, broker_type(), self.broker(), typed, from_web
+        )
+        _listen(values)
+        with open_store(self._host) as (session, store):
+            session.transact(lambda: store.annexes.update({_ANNEX: values}))
+        for binding in self.bindings().values():
+            settings = dict.fromkeys(broker_type().schema, "") | values
+            self._manager.update_agent(binding.agent, settings=settings)
+
+    def listen(self) -> Heard:
+        if not (broker := self.broker()):
+            raise UsageError('No broker is set. Run "pushsync extractor broker --set url=...".')
+        return _listen(broker)
+
+    def bindings(self) -> dict[str, Binding]:
+        found = {}
+        with open_store(self._host) as (_, store):
+            for agent in store.agents.values():
+                name, configuration = agent.name.removeprefix(_PREFIX), agent.configuration
+                settings = configuration.settings
+                ours = name != agent.name and settings.get("queue") == queue_of(name)
+                if ours and not configuration.retiring:
+                    under, rules = settings.get("under") or (SITE,), settings.get("rules", ())
+                    found[name] = Binding(agent.name, configuration.principal, under, rules)
+        return found
+
+    def overview(self, heard: Heard) -> list[Extractor]:
+        bindings = self.bindings()
+        live = [Extractor(each.name, each, bindings.get(each.name)) for each in heard.announcements]
+        silent = sorted(bindings.keys() - {each.name for each in live})
+        return live + [Extractor(name, None, bindings[name]) for name in silent]
+
+    def bind(
+        self,
+        name: str,
+        under: Iterable[str] = (),
+        *,
+        offer: str | None = None,
+        principal: str | None = None,
+        from_now: bool = False,
+    ) -> Binding:
+        """Bind it to the site or these keys, or add them to its binding.
+
+        A binding keeps its rules, and with no keys its scope too. Only `offer` replaces the rules.
+        """
+        bound, keys = self.bindings().get(name), self._keys(under)
+        if bound is None:
+            own = {"queue": queue_of(name), "rules": self._offered(name, offer).rules}
+            self._manager.add_agent(
+                _PREFIX + name,
+                "amqp",
+                principal=principal or ANONYMOUS,
+                settings=self.broker() | own | {"under": keys or (SITE,)},
+                from_now=from_now,
+            )
+        elif from_now:
+            raise UsageError(f'"{name}" is bound already, so it cannot start from now.')
+        else:
+            settings = {"under": (*bound.under, *keys)}
+            if offer:
+                settings["rules"] = self._offered(name, offer).rules
+            self._manager.update_agent(bound.agent, principal=principal, settings=settings)
+        return self.bindings()[name]
+
+    def unbind(self, name: str, under: Iterable[str] = (), *, wait: bool = True) -> Binding | None:
+        """Withdraw these keys, or all. Return what is left of the binding."""
+        bindings = self.bindings()
+        if (bound := bindings.get(name)) is None:
+            raise UsageError(unknown("bound extractor", name, bindings))
+        keys = self._keys(under, known=bound.under)
+        for key in keys:
+            if key not in bound.under:
+                raise UsageError(unknown("binding to", key, bound.under))
+        # An empty scope would be the whole site.
+        if keys and (left := [key for key in bound.under if key not in keys]):
+            self._manager.update_agent(bound.agent, settings={"under": left})
+            return self.bindings()[name]
+        self._manager.remove_agent(bound.agent, withdraw=True, wait=wait)
+        return None
+
+    def _keys(self, typed: Iterable[str], known: tuple[str, ...] = ()) -> tuple[str, ...]:
+        texts = list(typed)
+        words = [w.strip() for text in texts for w in Words.separators.split(text) if w.strip()]
+        if texts and not words:
+            raise UsageError(f'Name a category by its key or address, or the site as "{SITE}".')
+        return tuple(
+            word if word in (SITE, *known) else configuring.checked_key(self._host, word, "under")
+            for word in words
+        )
+
+    def _offered(self, name: str, offer: str | None) -> Announcement:
+        live = self.listen().announcements
+        named = [each for each in live if each.name == name]
+        if not named:
+            raise UsageError(unknown("live extractor", name, {each.name for each in live}))
+        match [each for each in named if offer in (None, each.offer)]:
+            case [announcement]:
+                return announcement
+            case []:
+                raise UsageError(f'"{name}" no longer announces those rules. Look at it again.')
+        raise UsageError(f'"{name}" is announced with different rules. Choose one with --offer.')
+
+
+def _listen(broker: Mapping[str, Any]) -> Heard:
+    settings = resolve_settings(broker_type().schema, broker)
+    from pushsync_plugin.extractors.noticeboard import read_noticeboard
+
+    return sort_out(read_noticeboard(settings, _TIMEOUT))
