@@ -57,7 +57,7 @@ def measure(scale: float) -> Iterator[Row]:
 
             for agents in (1, 20):
                 sites["ours"]("keep_agents", agents)
-                yield _edit_row(_in_turn(max(30, int(300 * scale)), sites, "edit", median), agents)
+                yield _edit_row(_in_turn(max(30, int(200 * scale)), sites, "edit", median), agents)
             sites["ours"]("keep_agents", 1)
 
             yield from _privacy_rows(sites, found, pages)
@@ -73,7 +73,7 @@ def _edit_row(edit, agents):
 def _privacy_rows(sites, found, pages):
     """The editor is timed with no job in its process, as beside a worker."""
     pair = {kind: sites[kind] for kind in ("plain", "ours")}
-    editor = _in_turn(5, pair, "retract_and_publish", min)
+    editor = _in_turn(4, pair, "retract_and_publish", min)
     detail = f"{pages:,} pages: {editor['ours']:.2f} and {editor['plain']:.2f} s"
     work, ratio = (
         "Plone: making a large folder private, as the editor",

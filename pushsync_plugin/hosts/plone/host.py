@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
-from email.message import EmailMessage
+from email.mime.text import MIMEText
 from pathlib import Path
 from typing import Any
 
@@ -79,10 +79,11 @@ class PloneHost(Host):
         with self._site() as site, inside(site):
             address = site.portal_registry.get("plone.email_from_address")
             if address and site.portal_registry.get("plone.smtp_host"):
-                message = EmailMessage()
-                message.set_content(text)
+                message = MIMEText(text, "plain", "utf-8")
                 try:
-                    site.MailHost.send(message, address, address, subject, immediate=True)
+                    site.MailHost.send(
+                        message, address, address, subject, immediate=True, charset="utf-8"
+                    )
                 except OSError as error:
                     log.warning("Cannot mail the site's address: %s", describe(error))
 

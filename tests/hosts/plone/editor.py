@@ -89,6 +89,9 @@ class Editor:
         with self.editing() as site:
             for name in [name for name in site.objectIds() if key_of(site[name])]:
                 site._delObject(name)
+            for brain in list(site.portal_catalog.unrestrictedSearchResults(path="/Plone")):
+                if brain.getPath() != "/Plone":  # A broken object cannot remove its own entry.
+                    site.portal_catalog.uncatalog_object(brain.getPath())
             for user in list(site.acl_users.source_users.listUserIds()):
                 site.acl_users.userFolderDelUsers([user])
             for group in set(site.acl_users.source_groups.listGroupIds()) - _STOCK_GROUPS:
