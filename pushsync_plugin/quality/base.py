@@ -10,6 +10,8 @@ from pushsync_plugin.interfaces import ICheck, IDatasetCheck, IRecordCheck, ITim
 from pushsync_plugin.records import Record
 
 FIELD, RECORD, DATASET, TIME = LEVELS = ("field", "record", "dataset", "time")
+LOADABLE = "loadable"
+"""The name of the result that counts the records which no check could see."""
 
 
 class Finding(NamedTuple):

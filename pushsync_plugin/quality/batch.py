@@ -5,17 +5,12 @@ from typing import Any, NamedTuple
 
 from pushsync_plugin.cycle.sighting import Sighting, Verdict, Viewer
 from pushsync_plugin.host import Snapshot
-from pushsync_plugin.quality.base import PASSED, Note, RecordCheck, failed
+from pushsync_plugin.quality.base import LOADABLE, PASSED, Note, RecordCheck, failed
 from pushsync_plugin.quality.notes import pack
 from pushsync_plugin.quality.registry import ADD_ON_ERRORS
 from pushsync_plugin.quality.tally import Tally
 from pushsync_plugin.records import Facts, Record
 from pushsync_plugin.storage.agenda import LOAD
-
-LOADABLE = "loadable"
-"""The name of the result that counts the records which no check could see."""
-
-_SCALARS = (str, int, float)
 
 
 class Examined(NamedTuple):
@@ -78,8 +73,8 @@ def _take_notes(check: Any, records: list[Record], tally: Tally) -> bytes:
                 if not isinstance(note, Note):
                     raise TypeError(f"Expected a Note, not {type(note).__name__}.")
                 group, value, extra, _ = note
-                if not (isinstance(value, _SCALARS) and isinstance(extra, _SCALARS)):
-                    raise TypeError("A note's values must be text or numbers.")
+                if not (_is_storable(value) and _is_storable(extra)):
+                    raise TypeError("A note's values must be text, or numbers of 63 bits at most.")
                 rows.append((str(group), value, extra, record.key))
         except ADD_ON_ERRORS as error:
             tally.broke(error, record.key)
@@ -88,6 +83,10 @@ def _take_notes(check: Any, records: list[Record], tally: Tally) -> bytes:
     except TypeError as error:
         tally.broke(error)
         return pack([])
+
+
+def _is_storable(value: object) -> bool:
+    return isinstance(value, (str, float)) or (isinstance(value, int) and abs(value) < 2**63)
 
 
 class _Site:

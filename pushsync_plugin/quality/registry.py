@@ -5,7 +5,14 @@ from importlib.metadata import entry_points
 from typing import Any, NamedTuple
 
 from pushsync_plugin.errors import PushSyncError, describe, unknown
-from pushsync_plugin.quality.base import Check, DatasetCheck, RecordCheck, TimeCheck
+from pushsync_plugin.quality.base import (
+    LEVELS,
+    LOADABLE,
+    Check,
+    DatasetCheck,
+    RecordCheck,
+    TimeCheck,
+)
 from pushsync_plugin.records import Record
 
 ADD_ON_ERRORS = (Exception, SystemExit)
@@ -31,8 +38,9 @@ def catalogue() -> Catalogue:
         for each in offer if isinstance(offer, list | tuple) else [offer]:
             try:
                 check = _instance(each)
-                if found.checks.setdefault(check.name, check) is not check:
+                if check.name == LOADABLE or check.name in found.checks:
                     raise PushSyncError(f'There is already a check "{check.name}".')
+                found.checks[check.name] = check
             except ADD_ON_ERRORS as error:
                 found.broken[origin] = describe(error)
     return found
@@ -43,6 +51,8 @@ def _instance(offer: Any) -> Check:
         raise PushSyncError("It is not a subclass of one of pushsync's checks.")
     if not all(type(text) is str and text for text in (offer.name, offer.title, offer.kind)):
         raise PushSyncError(f"{offer.__name__} needs a name, a title and a kind.")
+    if offer.level not in LEVELS:
+        raise PushSyncError(unknown("level", offer.level, LEVELS))
     for field in offer.fields:
         if field not in Record.__slots__:
             raise PushSyncError(unknown("field", field, Record.__slots__))

@@ -14,8 +14,8 @@ from pushsync_plugin.cycle.profile import Scope, build_agent
 from pushsync_plugin.cycle.sighting import Verdict, Viewer
 from pushsync_plugin.host import Host
 from pushsync_plugin.plugin import open_store
-from pushsync_plugin.quality.base import LEVELS, RECORD, TIME
-from pushsync_plugin.quality.batch import LOADABLE, look_at
+from pushsync_plugin.quality.base import LEVELS, LOADABLE, RECORD, TIME
+from pushsync_plugin.quality.batch import look_at
 from pushsync_plugin.quality.stored import outlook_of, reports_of, take
 from pushsync_plugin.quality.survey import BATCH_SIZE
 from pushsync_plugin.quality.tally import Tally

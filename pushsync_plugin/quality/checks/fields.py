@@ -24,7 +24,7 @@ _HTML = re.compile(
 # UTF-8 that was read as Windows-1252, the replacement character, and control characters.
 _GARBLED = re.compile("[ÂÃ][\xa1-\xbf]|â€|[\ufffd\x00-\x08\x0e-\x1f\x7f-\x9f]")
 _PLACEHOLDER = re.compile(
-    r"\W{0,5}(?:(?:tb[acd]|to ?do|test|untitled|n/a|x{3,}|placeholder|coming soon"
+    r"\W{0,5}(?:(?:t\.?b\.?[acd]|to ?do|test|untitled|n/a|x{3,}|placeholder|coming soon"
     r"|to be (?:announced|confirmed|defined|determined))\W*$|lorem ipsum)",
     re.IGNORECASE,
 )
