@@ -12,7 +12,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -20,16 +19,9 @@ from unittest.mock import patch
 import redis
 
 from tests.receivers.debian import free_ports, unpack
+from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[1]
-
-
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "It did not happen in time."
-        time.sleep(0.05)
-    return found
 
 
 class Redis:
@@ -55,7 +47,7 @@ class Redis:
             executable=shutil.which("redis-check-rdb"),
             stdout=subprocess.DEVNULL,
         )
-        wait_until(self._answers)
+        eventually(self._answers)
 
     def kill(self):
         self._process.kill()
@@ -86,7 +78,7 @@ class Command:
         return self._log.read_text()
 
     def wait_for(self, text):
-        wait_until(lambda: text in self.output or self.process.poll() is not None)
+        eventually(lambda: text in self.output or self.process.poll() is not None)
         assert text in self.output, self.output
         return self
 

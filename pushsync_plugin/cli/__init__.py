@@ -37,6 +37,7 @@ _HOMES = {
     "check": "check",
     "monitoring": "monitoring",
     "celery": "distributed",
+    "processors": "processors",
 }
 
 

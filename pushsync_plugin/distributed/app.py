@@ -34,6 +34,8 @@ def own_app() -> Celery:
         valid = False
     if not valid:  # The address is not repeated, since it may hold a password.
         raise UsageError(f"{BROKER_VARIABLE} must be a Redis or RabbitMQ address, {_EXAMPLE}.")
+    if parts.scheme.startswith("redis") and not (parts.path.strip("/") or "0").isdecimal():
+        raise UsageError(f"The Redis database in {BROKER_VARIABLE} must be a number, such as /0.")
     return _app_for(url)
 
 

@@ -1,14 +1,13 @@
 """The paragraphs of an Office Open XML or OpenDocument file, read as a stream."""
 
 import re
-import zlib
 from collections.abc import Iterator
 from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 from lxml import etree
 
-from pushsync_plugin.errors import RecordError, describe
+from pushsync_plugin.errors import RecordError
 
 MOST_XML = 500_000_000
 
@@ -37,21 +36,18 @@ _SKIPPED = frozenset(
 
 
 def paragraphs(content: IO[bytes]) -> Iterator[str]:
-    try:
-        with ZipFile(content) as archive:
-            if _is_encrypted(archive):
-                raise RecordError("The document has a password.")
-            parts = [match for name in archive.namelist() if (match := _PART.fullmatch(name))]
-            if not parts and "[Content_Types].xml" not in archive.namelist():
-                raise RecordError("The file is a ZIP archive with no document in it.")
-            # zipfile reads no more of a part than its declared size.
-            if sum(archive.getinfo(part[0]).file_size for part in parts) > MOST_XML:
-                raise RecordError(f"The document unpacks to more than {MOST_XML:,} bytes of XML.")
-            for part in sorted(parts, key=lambda part: (_PARTS.index(part[1]), int(part[2] or 0))):
-                with archive.open(part[0]) as xml:
-                    yield from _read(xml, part[0] == _OPEN_DOCUMENT)
-    except (BadZipFile, EOFError, zlib.error, etree.XMLSyntaxError) as error:
-        raise RecordError(f"The document is damaged: {describe(error)}") from error
+    with ZipFile(content) as archive:
+        if _is_encrypted(archive):
+            raise RecordError("The document has a password.")
+        parts = [match for name in archive.namelist() if (match := _PART.fullmatch(name))]
+        if not parts and "[Content_Types].xml" not in archive.namelist():
+            raise RecordError("The file is a ZIP archive with no document in it.")
+        # zipfile reads no more of a part than its declared size.
+        if sum(archive.getinfo(part[0]).file_size for part in parts) > MOST_XML:
+            raise RecordError(f"The document unpacks to more than {MOST_XML:,} bytes of XML.")
+        for part in sorted(parts, key=lambda part: (_PARTS.index(part[1]), int(part[2] or 0))):
+            with archive.open(part[0]) as xml:
+                yield from _read(xml, part[0] == _OPEN_DOCUMENT)
 
 
 def _is_encrypted(archive: ZipFile) -> bool:

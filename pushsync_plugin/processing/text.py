@@ -53,25 +53,23 @@ class TextExtractor(Processor):
 
 
 def _pieces(content: BinaryIO) -> Iterator[str]:
-    """By its content, since uploads are often misnamed."""
+    """The kind of file is told by its content, since uploads are often misnamed."""
     start = content.read(1024)
     content.seek(0)
-    if start.startswith(b"PK"):
-        return office.paragraphs(content)
-    if b"%PDF-" in start:
-        return _pages(content)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise RecordError("The file has a password, or is in the binary format of Office 2003.")
-    raise RecordError("The file is neither a PDF nor an office document, whatever its name says.")
-
-
-def _pages(content: BinaryIO) -> Iterator[str]:
+    zipped = start.startswith(b"PK")
+    if not zipped and b"%PDF-" not in start:
+        raise RecordError("The file is neither a PDF nor an office document, despite its name.")
     try:
-        for page in PdfReader(content).pages:
-            yield page.extract_text()
+        if zipped:
+            yield from office.paragraphs(content)
+        else:
+            yield from (page.extract_text() for page in PdfReader(content).pages)
     except FileNotDecryptedError:
         raise RecordError("The PDF has a password.") from None
-    except MemoryError:
+    except (RecordError, MemoryError):
         raise
     except Exception as error:
-        raise RecordError(f"The PDF is damaged: {describe(error)}") from error
+        kind = "document" if zipped else "PDF"
+        raise RecordError(f"The {kind} is damaged: {describe(error)}") from error

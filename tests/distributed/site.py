@@ -1,6 +1,7 @@
 """The sample site with some work of the tests' own, as `flask:tests.distributed.site:create`."""
 
 import os
+import re
 import signal
 import time
 from contextlib import suppress
@@ -13,13 +14,19 @@ from pushsync_plugin.demo.app import create_app
 from pushsync_plugin.demo.database import open_database
 from pushsync_plugin.distributed import celery_workers, work
 from pushsync_plugin.errors import UsageError
+from tests.processing import processors
 
 SPEC = "flask:tests.distributed.site:create"
+
+_PAGE = Path(__file__).parents[2] / "docs/several-machines.md"
+documented = {"__name__": "documented"}
+exec(re.search(r"```python\n(.*?)```", _PAGE.read_text(), re.S)[1], documented)
 
 
 def create(folder=None):
     folder = Path(folder or os.environ["SITE_FOLDER"])
     register_agent_type("stalling", StallingAgent)
+    processors.register()
     return create_app(open_database(folder), folder)
 
 

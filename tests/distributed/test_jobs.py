@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from tests.cluster import wait_until
 from tests.distributed import site
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.outside
 
@@ -14,13 +14,13 @@ def test_an_export_survives_the_loss_of_the_worker_that_runs_it(host, cluster, t
     workers = cluster.start_workers(2)
     scheduler = cluster.start_scheduler()
     mark = host.data_dir / "stalled"
-    stalled = int(wait_until(lambda: mark.exists() and mark.read_text()))
+    stalled = int(eventually(lambda: mark.exists() and mark.read_text()))
     next(worker for worker in workers if worker.owns(stalled)).kill()
     host.edit(lambda editor: editor.update("t0", title="Edited"))
     host.edit(lambda editor: editor.delete("t1"))
 
     expected = {f"t{n}": f"Talk {n}" for n in range(2, 20)} | {"t0": "Edited"}
-    wait_until(lambda: site.received(host) == expected)
+    eventually(lambda: site.received(host) == expected)
     assert scheduler.stop() == 0
 
 
@@ -28,14 +28,14 @@ def test_ticks_do_not_pile_up_while_workers_or_the_broker_are_away(host, cluster
     for name in ("first", "second"):
         host.manager.add_agent(name, "sqlite", settings={"every": 0.05})
     scheduler = cluster.start_scheduler()
-    wait_until(lambda: broker.client.llen("pushsync") == 2)
+    eventually(lambda: broker.client.llen("pushsync") == 2)
     time.sleep(1.5)
     assert broker.client.llen("pushsync") == 2
 
     broker.kill()
-    wait_until(lambda: "Cannot use the broker" in scheduler.output)
+    eventually(lambda: "Cannot use the broker" in scheduler.output)
     broker.start()
     cluster.start_workers(1)
-    wait_until(lambda: [status.records for status in host.manager.status()] == [20, 20])
+    eventually(lambda: [status.records for status in host.manager.status()] == [20, 20])
     assert "broker-password" not in scheduler.output
     assert "Traceback" not in scheduler.output

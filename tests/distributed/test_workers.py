@@ -6,9 +6,10 @@ import pytest
 
 from pushsync_plugin.distributed import celery_workers, workers
 from pushsync_plugin.errors import PushSyncError, UsageError
-from tests.cluster import Cluster, wait_until
+from tests.cluster import Cluster
 from tests.distributed import site
 from tests.receivers.rabbitmq import RabbitMQ
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.outside
 
@@ -23,7 +24,7 @@ def lose_a_worker_in_mid_call(host, cluster, mark):
     calls = [{"key": f"t{n}", "stall": str(mark) if n == 3 else None} for n in range(20)]
     with ThreadPoolExecutor() as threads:
         results = threads.submit(list, celery_workers(host).map(site.title_of, calls))
-        stalled = int(wait_until(lambda: mark.exists() and mark.read_text()))
+        stalled = int(eventually(lambda: mark.exists() and mark.read_text()))
         next(worker for worker in started if worker.owns(stalled)).kill()
     answers = sorted((call["key"], title) for call, title in results.result())
     assert answers == sorted((f"t{n}", f"Talk {n}") for n in range(20))
@@ -53,6 +54,7 @@ def test_what_goes_wrong_in_a_worker_reaches_the_caller(host, cluster, monkeypat
     with pytest.raises(PushSyncError, match="died of the same call"):
         remote.call(site.die, {})
     assert remote.call(site.title_of, {"key": "t1"}) == "Talk 1"
+    assert site.documented["count_all"](host, [["t1", "t2"], ["t3", "nothing"]]) == 3
     host.identity = "staging"
     with pytest.raises(PushSyncError, match='took work for "staging"'):
         remote.call(site.title_of, {"key": "t1"})

@@ -1,0 +1,121 @@
+import random
+from contextlib import suppress
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import pytest
+from pypdf import PdfWriter
+
+from pushsync_plugin.errors import RecordError
+from pushsync_plugin.processing import office, text
+from pushsync_plugin.processing.text import TextExtractor
+from pushsync_plugin.records import File, Record
+
+# LibreOffice 7.4 wrote these. The papers also hold a remark and a tracked deletion.
+DOCUMENTS = {
+    path.name: path.read_bytes() for path in Path(__file__).with_name("documents").iterdir()
+}
+WORDS = "Tidal turbines The efficient flow of water drives the blades. Größe & Привет"
+
+
+def upload(content, name="slides.pdf", mime_type="application/octet-stream"):
+    file = File(name, mime_type, len(content), "", partial(BytesIO, content))
+    return Record("key", "attachment", file=file)
+
+
+def text_of(content):
+    return TextExtractor().process(upload(content))["text"]
+
+
+def zipped(parts):
+    with ZipFile(content := BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for name, data in parts.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def encrypted(password):
+    writer = PdfWriter(clone_from=BytesIO(DOCUMENTS["slides.pdf"]))
+    writer.encrypt(password, "owner", algorithm="AES-128")
+    writer.write(content := BytesIO())
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("name", sorted(DOCUMENTS))
+def test_a_document_gives_its_words_in_order_whatever_it_is_called(name):
+    more = "".join(f" Slide {n}" for n in range(4, 12)) if name.startswith("slides") else ""
+    assert TextExtractor.takes(upload(DOCUMENTS[name], name.upper()))
+    assert text_of(DOCUMENTS[name]).split() == (WORDS + more).split()
+
+
+@pytest.mark.parametrize(
+    ("record", "taken"),
+    [
+        (upload(b"x", "download", "Application/PDF; charset=binary"), True),
+        (upload(b"x", "talk", "application/vnd.ms-powerpoint.presentation.macroEnabled.12"), True),
+        (upload(b"x", "photo.png", "image/png"), False),
+        (upload(b"x", "code.zip", "application/zip"), False),
+        (upload(b"x", "old.ppt", "application/vnd.ms-powerpoint"), False),
+        (upload(b""), False),
+        (Record("key", "event"), False),
+    ],
+)
+def test_other_files_are_left_alone(record, taken):
+    assert TextExtractor.takes(record) == taken
+
+
+def test_a_pdf_that_opens_without_a_password_is_read():
+    assert text_of(encrypted("")).startswith("Tidal turbines")
+
+
+def test_ligatures_and_soft_hyphens_do_not_hide_words():
+    part = "<d><p><t>e\ufb03cient tur\xadbine</t><Fallback><p><t>again</t></p></Fallback></p></d>"
+    assert text_of(zipped({"word/document.xml": part})) == "efficient turbine"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (DOCUMENTS["slides.pdf"][:5000], "PDF is damaged"),
+        (DOCUMENTS["slides.pptx"][:5000], "document is damaged"),
+        (encrypted("secret"), "PDF has a password"),
+        (b"<html>Please log in</html>", "neither a PDF nor an office document"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "has a password, or is in the binary format"),
+        (zipped({"notes.txt": "x"}), "no document in it"),
+        (zipped({"content.xml": "<a><p>"}), "document is damaged"),
+        (zipped({"META-INF/manifest.xml": "<manifest:encryption-data/>"}), "has a password"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_read_says_why(content, cause):
+    with pytest.raises(RecordError, match=cause):
+        text_of(content)
+
+
+def test_a_document_cannot_pull_in_a_file_of_the_server(tmp_path):
+    (secret := tmp_path / "secret").write_text("classified")
+    part = f'<!DOCTYPE a [<!ENTITY e SYSTEM "{secret.as_uri()}">]><a><p>Before &e;</p></a>'
+    assert text_of(zipped({"content.xml": part})) == "Before"
+
+
+def test_a_long_text_is_cut_and_a_zip_bomb_is_refused(monkeypatch):
+    document = zipped({"content.xml": f"<a>{'<p>word</p>' * 1000}</a>"})
+    monkeypatch.setattr(text, "LONGEST_TEXT", 14)
+    assert text_of(document) == "word\nword\nword"
+    monkeypatch.setattr(office, "MOST_XML", 10_000)
+    with pytest.raises(RecordError, match="unpacks to more than 10,000 bytes"):
+        text_of(document)
+
+
+@pytest.mark.parametrize("name", ["paper.docx", "paper.odt", "slides.pdf"])
+def test_random_damage_gives_text_or_a_cause(name):
+    chance, read = random.Random(1), 0
+    for _ in range(40):
+        content = bytearray(DOCUMENTS[name])
+        for _ in range(3):
+            content[chance.randrange(len(content))] = chance.randrange(256)
+        with suppress(RecordError):
+            read += bool(text_of(bytes(content)).encode())
+    assert 0 < read < 40
