@@ -20,7 +20,8 @@ def throughput(runs: Sequence[Run]) -> Chart:
     """One bar for each run. They are given with the newest first, which is drawn on the right."""
     runs = runs[:BARS]
     tallest = max((run.moved for run in runs), default=0) or 1
-    delivered, failed = [], []
+    delivered: list[str] = []
+    failed: list[str] = []
     for place, run in enumerate(runs):
         left = (BARS - 1 - place) * _STEP
         # The root keeps single edits visible beside an export.

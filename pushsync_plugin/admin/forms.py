@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from markupsafe import Markup
 from werkzeug.datastructures import MultiDict
-from wtforms import BooleanField, Field, PasswordField, SelectField, StringField, TextAreaField
+from wtforms import BooleanField, Field, PasswordField, StringField, TextAreaField
 from wtforms.form import BaseForm
+from wtforms.widgets import html_params
 from zope import schema
 
 from pushsync_plugin.agents.base import DataSyncAgent
@@ -17,6 +19,25 @@ from pushsync_plugin.settings import COMMON_SETTINGS, as_text, fields_of, is_sec
 
 _SELECTION = ("under", "outside", "rules", "omit")
 _GROUPS = ("Receiver", "Connection", "What is sent", "Schedule and limits")
+
+
+class Menu(StringField):
+    """A select. WTForms' own takes choices in no one form across the releases that hosts pin."""
+
+    def __init__(
+        self, label: str, choices: Mapping[str, str] | None = None, **options: Any
+    ) -> None:
+        super().__init__(label, **options)
+        self.choices = choices or {}
+
+    def __call__(self, **attributes: Any) -> Markup:
+        option = Markup('<option value="{}"{}>{}</option>')
+        options = Markup().join(
+            option.format(value, " selected" * (value == self.data), label)
+            for value, label in self.choices.items()
+        )
+        start = Markup(f"<select {html_params(name=self.name, **attributes)}>")
+        return start + options + Markup("</select>")
 
 
 class Setting(NamedTuple):
@@ -46,7 +67,7 @@ class AgentForm(BaseForm):
         self.conflict = False
         fields = {
             "name": StringField("Name", description="Letters, digits and hyphens, such as search."),
-            "principal": SelectField(
+            "principal": Menu(
                 "Reads as",
                 description="The agent sends only what this reader may see on the site.",
             ),
@@ -93,7 +114,7 @@ class AgentForm(BaseForm):
     def groups(self) -> Iterator[Group]:
         for title in _GROUPS:
             names = [name for name in self.schema if self._group_of(name) == title]
-            settings = [self._setting(name) for name in names]
+            settings = sorted(map(self._setting, names), key=lambda each: not each.required)
             in_use = any(each.field.errors or each.field.data or each.forget for each in settings)
             if settings:
                 yield Group(title, settings, in_use or self.conflict or title == _GROUPS[0])
@@ -152,8 +173,8 @@ def _input_for(field: Any) -> Any:
         # Not a checkbox: a request that left it out would switch a safeguard off.
         terms = (True, False) if isinstance(field, schema.Bool) else _values(field)
         texts = [as_text(field, term) for term in terms]
-        choices = [("", f"Default: {default}" if default else ""), *zip(texts, texts, strict=True)]
-        return SelectField(label, description=field.description, choices=choices)
+        choices = {"": f"Default: {default}" if default else ""} | {text: text for text in texts}
+        return Menu(label, choices, description=field.description)
     one_line = isinstance(field, schema.TextLine) or not isinstance(field, Lines | schema.Text)
     kind = StringField if one_line else TextAreaField
     hints = {"placeholder": default, "spellcheck": "false", "autocapitalize": "off"}

@@ -56,13 +56,16 @@ def respond_publicly(
 
 
 def _callback(host: Host, token: str, body: IO[bytes]) -> Response:
+    manager, unknown = DataSyncAgentManager(host), NotFound("No such callback.")
+    if not manager.expects_callback(token):  # A stranger's body is not even read.
+        raise unknown
     content = bytearray()
     while chunk := body.read(2**16):
         content += chunk
         if len(content) > LARGEST_CALLBACK:
             raise RequestEntityTooLarge(f"A callback may hold {LARGEST_CALLBACK:,} bytes.")
-    if not DataSyncAgentManager(host).receive_callback(token, bytes(content)):
-        raise NotFound("No such callback.")
+    if not manager.receive_callback(token, bytes(content)):
+        raise unknown
     return _text("Received.", 200)
 
 

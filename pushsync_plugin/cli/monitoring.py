@@ -1,5 +1,7 @@
 """monitoring: the token for metrics and health, and notices."""
 
+import sys
+
 import click
 
 from pushsync_plugin.cli.site import Site, log_to_stderr, pass_site
@@ -46,4 +48,4 @@ def check(site: Site) -> None:
     from pushsync_plugin.monitoring import notices
 
     log_to_stderr()
-    notices.check(site.host)
+    sys.exit(0 if notices.check(site.host) else 1)

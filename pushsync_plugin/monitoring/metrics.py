@@ -22,13 +22,16 @@ _GAUGES: dict[str, tuple[str, Callable[[AgentStatus], float | None]]] = {
     "last_seen_timestamp_seconds": ("The job's last sign of life.", lambda a: a.seen_at),
     "last_run_timestamp_seconds": (
         "When the last cycle that had work began.",
-        lambda a: a.last_run and a.last_run.started,
+        lambda a: a.last_run.started if a.last_run else None,
     ),
     "last_run_duration_seconds": (
         "How long that cycle took.",
-        lambda a: a.last_run and a.last_run.seconds,
+        lambda a: a.last_run.seconds if a.last_run else None,
     ),
-    "last_run_sent_records": ("What that cycle sent.", lambda a: a.last_run and a.last_run.sent),
+    "last_run_sent_records": (
+        "What that cycle sent.",
+        lambda a: a.last_run.sent if a.last_run else None,
+    ),
 }
 
 

@@ -2,7 +2,6 @@
 
 import logging
 from datetime import datetime
-from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -54,23 +53,36 @@ def set_patience(host: Host, text: str) -> None:
         session.transact(lambda: store.annexes.update({_PATIENCE: seconds}))
 
 
-def check(host: Host) -> None:
-    """Send the notices that are due. Any process may call this, as often as it likes."""
+def check(host: Host) -> bool:
+    """Send the notices that are due. Any process may call this, as often as it likes.
+
+    A failure is logged and gives False, since it must not stop a worker's other housekeeping.
+    """
     now = host.now()
     if 0 <= now - _checked_at.get(host, -CHECK_EVERY) < CHECK_EVERY:
-        return
+        return True
     _checked_at[host] = now
     try:
-        with open_store(host) as (session, store):
-            # Of several workers, the one whose commit succeeds sends the notice.
-            for notice in session.transact(lambda: _claim(host, store)):
-                try:
-                    host.notify(notice.subject, notice.text)
-                except Exception as error:
-                    log.error("Cannot send the notice %r: %s", notice.subject, describe(error))
-                    session.transact(partial(_give_back, store, notice))
+        _send_due(host)
     except NotEnabled:
-        return
+        pass
+    except Exception as error:
+        log.error("Notices cannot be sent, and will be tried again: %s", describe(error))
+        return False
+    return True
+
+
+def _send_due(host: Host) -> None:
+    with open_store(host) as (session, store):
+        # Of several workers, the one whose commit succeeds sends the notices.
+        unsent = session.transact(lambda: _claim(host, store))
+        try:
+            while unsent:
+                host.notify(unsent[0].subject, unsent[0].text)
+                del unsent[0]
+        finally:
+            if unsent:
+                session.transact(lambda: _give_back(store, unsent))
 
 
 def _claim(host: Host, store: Store) -> list[_Notice]:
@@ -84,7 +96,7 @@ def _claim(host: Host, store: Store) -> list[_Notice]:
                 notices.append(_Notice(agent.id, episode, *_trouble(host, status, episode)))
             new[agent.id] = (episode.since, episode.told or episode.since <= due)
         elif episode.told and status.state == "paused":  # That mends nothing.
-            new[agent.id] = tuple(episode)
+            new[agent.id] = (episode.since, True)
         elif episode.told:
             subject = f'pushsync: the agent "{status.name}" has recovered'
             notices.append(_Notice(agent.id, episode, subject, _report(host, status)))
@@ -93,8 +105,9 @@ def _claim(host: Host, store: Store) -> list[_Notice]:
     return notices
 
 
-def _give_back(store: Store, notice: _Notice) -> None:
-    store.annexes[_EPISODES] = store.annexes[_EPISODES] | {notice.agent_id: tuple(notice.before)}
+def _give_back(store: Store, unsent: list[_Notice]) -> None:
+    untold = {notice.agent_id: tuple(notice.before) for notice in unsent}
+    store.annexes[_EPISODES] = store.annexes[_EPISODES] | untold
 
 
 def _trouble(host: Host, status: AgentStatus, episode: _Episode) -> tuple[str, str]:

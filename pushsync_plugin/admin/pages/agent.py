@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from werkzeug.datastructures import MultiDict
 from werkzeug.wrappers import Response
-from wtforms import BooleanField, Form, SelectField, StringField
+from wtforms import BooleanField, Form, StringField
 
 from pushsync_plugin.admin.chart import BARS
+from pushsync_plugin.admin.forms import Menu
 from pushsync_plugin.admin.registry import outcomes, registry, route
 from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.agents.registry import load_agent_type
@@ -33,7 +34,7 @@ outcomes(
 class ExportForm(Form):
     since = StringField("First day", render_kw={"placeholder": "YYYY-MM-DD"})
     until = StringField("Last day", render_kw={"placeholder": "YYYY-MM-DD"})
-    by = SelectField("Date that counts", choices=[("modified", "Last change"), ("start", "Start")])
+    by = Menu("Date that counts", {"modified": "Last change", "start": "Start"})
     under = StringField("Only beneath", render_kw={"placeholder": "A key or a page's URL"})
     force = BooleanField("Also send what the receiver should have already")
 

@@ -156,9 +156,9 @@ class _Editor:
         if action == "find" and len(matches) == 1:
             form["principal"].data = chosen = next(iter(matches))
         choices = {ANONYMOUS: "Anonymous: only what is public"} | matches
-        choices[EVERYTHING] = "Everything, whatever its protection"
+        choices[EVERYTHING] = "Everything, even if protected"
         choices.setdefault(chosen, reader(chosen).capitalize())
-        form["principal"].choices = list(choices.items())
+        form["principal"].choices = choices
         seen = saved and (saved.revision if form.conflict or not action else None)
         return visit.page(
             "agent_form.html",

@@ -14,7 +14,7 @@ _LONGEST_KEY = 2_000
 _PAYLOAD_SHOWN = 20_000
 
 
-@route("/explain", navigation="Explain a record", order=20)
+@route("/explain", navigation="Explain", order=20)
 def explain(visit: Visit) -> Answer:
     key, names = visit.request.args.get("key", "").strip(), visit.manager.agent_names()
     problem = f"A key has at most {_LONGEST_KEY:,} characters." if len(key) > _LONGEST_KEY else ""

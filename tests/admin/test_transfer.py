@@ -1,0 +1,122 @@
+"""Saving agents' settings to a file, and loading them."""
+
+import io
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from pushsync_plugin.cli import commands_for
+from pushsync_plugin.errors import UsageError
+from pushsync_plugin.transfer import FORMAT, LARGEST_FILE, load_agents, save_agents
+from tests.admin.client import Admin
+from tests.memory_host import MemoryHost
+from tests.receivers.webhook import SECRET, WebhookReceiver
+
+GOOD = {"name": "good", "type": "sqlite"}
+
+
+@pytest.fixture
+def other(tmp_path):
+    other = MemoryHost(tmp_path / "other")
+    other.manager.enable()
+    yield other
+    other.close()
+
+
+def file_of(*agents):
+    return json.dumps({"format": FORMAT, "agents": agents}).encode()
+
+
+def upload(host, content, **fields):
+    return (
+        Admin(host).get("/manage").press("Load", {"file": (io.BytesIO(content), "a.json")} | fields)
+    )
+
+
+def test_settings_move_to_another_site_without_their_secrets(host, admin, other):
+    with WebhookReceiver() as hook:
+        for site in (host, other):
+            site.set_group("staff", ["ann"])
+            site.put("talk")
+        settings = hook.settings | {"every": 30, "omit": "people, text", "verify_tls": False}
+        host.manager.add_agent("hook", "webhook", principal="group:staff", settings=settings)
+        index = {"path": "sub/índex.db"}
+        host.manager.add_agent("index", "sqlite", settings=index, from_now=True, from_web=True)
+        content = admin.client.get("/admin/pushsync/manage/save").data
+        assert SECRET.encode() not in content
+
+        assert "Set its secrets (secret)" in upload(other, content).text
+        loaded, index = map(other.manager.describe, ("hook", "index"))
+        assert (loaded.paused, loaded.principal) == (True, "group:staff")
+        assert loaded.settings.items() >= host.manager.describe("hook").settings.items()
+        assert index.settings == {"path": str(other.data_dir / "sub/índex.db")}
+        assert index.from_now
+
+        other.manager.resume("hook")
+        assert "PUSHSYNC_HOOK_SECRET" in other.manager.run("hook").error
+        other.manager.update_agent("hook", settings={"secret": SECRET})
+        other.manager.run("hook")
+        assert list(hook.records) == ["talk"]
+
+
+def test_an_agent_is_replaced_only_on_request_and_its_secret_stays_with_its_address(host):
+    with WebhookReceiver() as hook:
+        host.manager.add_agent("hook", "webhook", settings=hook.settings)
+        content = save_agents(host.manager, ["hook"])
+        host.manager.update_agent("hook", settings={"batch": 5})
+        assert "stays as it is" in upload(host, content).text
+        assert host.manager.describe("hook").settings["batch"] == 5
+        upload(host, content, replace="on")
+        agent = host.manager.describe("hook")
+        assert (agent.settings, agent.secrets) == ({"url": hook.url}, ("secret",))
+        upload(host, content.replace(b"/hook", b"/elsewhere"), replace="on")
+        agent = host.manager.describe("hook")
+        assert (agent.settings["secret"], agent.secrets) == ("env:PUSHSYNC_HOOK_SECRET", ())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_by_a_windows_editor_loads(host, encoding):
+    load_agents(host.manager, io.BytesIO(file_of(GOOD).decode().encode(encoding)))
+    assert host.manager.agent_names() == ["good"]
+
+
+BAD = {
+    "not valid JSON": b'{"format": ',
+    "The file is not valid": b"[" * 100_000,
+    'needs "format"': b"[]",
+    "larger than": bytes(LARGEST_FILE + 1),
+    "is not an object": file_of(GOOD, 7),
+    "twice": file_of(GOOD, GOOD | {"name": "GOOD"}),
+    'Did you mean "settings"': file_of(GOOD, {"name": "b", "type": "sqlite", "setings": {}}),
+    '"name" must be text': file_of(GOOD, {"name": 1}),
+    "No agent type": file_of(GOOD, {"name": "b", "type": "solr"}),
+    "No group": file_of(GOOD, GOOD | {"name": "b", "principal": "group:x"}),
+    "at least 1": file_of(GOOD, GOOD | {"name": "b", "settings": {"batch": 0}}),
+    "list of values": file_of(GOOD, GOOD | {"name": "b", "settings": {"path": {}}}),
+    "data folder": file_of(GOOD, GOOD | {"name": "b", "settings": {"path": "../index.db"}}),
+    "at most 200": file_of(*(GOOD | {"name": f"a{number}"} for number in range(201))),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_a_bad_file_names_the_cause_and_loads_nothing(host, message):
+    assert message in upload(host, BAD[message]).error("file")
+    assert not host.manager.agent_names()
+
+
+def test_a_type_cannot_be_replaced(host):
+    load_agents(host.manager, io.BytesIO(file_of(GOOD)))
+    with pytest.raises(UsageError, match="sqlite agent here"):
+        load_agents(host.manager, io.BytesIO(file_of(GOOD | {"type": "webhook"})), replace=True)
+
+
+def test_the_commands_save_and_load_and_a_failure_keeps_the_old_file(host, other, tmp_path):
+    def command(site, *words):
+        return CliRunner().invoke(commands_for(lambda: site), ["agent", *map(str, words)])
+
+    host.manager.add_agent("index", "sqlite", settings={"batch": 7})
+    assert command(host, "save", tmp_path / "a.json").exit_code == 0
+    assert command(host, "save", tmp_path / "a.json", "missing").exit_code == 2
+    assert "was added" in command(other, "load", tmp_path / "a.json").stdout
+    assert other.manager.describe("index").settings == {"batch": 7}
