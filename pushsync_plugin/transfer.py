@@ -68,7 +68,8 @@ def _entry_of(agent: AgentDescription, data_dir: Path) -> _Entry:
         if isinstance(schema[name], DataPath) and Path(value).is_relative_to(data_dir.resolve()):
             settings[name] = str(Path(value).relative_to(data_dir.resolve()))
     from_now = agent.from_now is not None
-    return _Entry(agent.name, agent.type, agent.principal, from_now, settings, [*agent.secrets])
+    secrets = [name for name in agent.secrets if name in schema]
+    return _Entry(agent.name, agent.type, agent.principal, from_now, settings, secrets)
 
 
 class _Load:
@@ -96,8 +97,11 @@ class _Load:
             is_path = isinstance(schema.get(name), DataPath) and value and isinstance(value, str)
             self.settings[name] = str(host.data_dir / value) if is_path else value
         # A variable stands in for each secret, so the agent sends nothing until it has them.
+        known = [name for name, each in schema.items() if is_secret(each)]
+        if strange := set(entry.secrets).difference(known):
+            raise UsageError(unknown("secret", min(strange), known))
         wanted = {*entry.secrets, *(old.secrets if old else ())} - entry.settings.keys()
-        secrets = [name for name in schema if name in wanted and is_secret(schema[name])]
+        secrets = [name for name in known if name in wanted]
         stand_ins = {name: f"env:{_variable(entry.name, name)}" for name in secrets}
         before = old.settings if old else {}
         self.settings = dict.fromkeys(before, "") | self.settings | stand_ins

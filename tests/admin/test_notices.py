@@ -68,7 +68,7 @@ def test_two_workers_that_see_the_same_trouble_send_one_notice(host, receiver, m
     both, claim, claims = threading.Barrier(2, timeout=60), notices._claim, []
 
     def claim_together(*arguments):
-        claims.append(found := claim(*arguments))
+        claims.append(len(found := claim(*arguments)))
         if len(claims) <= 2:
             both.wait()
         return found
@@ -76,7 +76,7 @@ def test_two_workers_that_see_the_same_trouble_send_one_notice(host, receiver, m
     monkeypatch.setattr(notices, "_claim", claim_together)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(notices.check, [copy.copy(host), copy.copy(host)]))
-    assert [len(each) for each in claims] == [1, 1, 0]
+    assert claims == [1, 1, 0]
     assert len(host.notices) == 1
 
 

@@ -208,6 +208,14 @@ def test_explain_answers_for_every_agent_and_sends_again(host, admin, receiver):
     assert receiver.traffic == ["talk", "talk"]
 
 
+def test_a_slow_explanation_goes_on_in_a_next_page(host, admin, receiver, monkeypatch):
+    monkeypatch.setattr("pushsync_plugin.admin.pages.explain._SECONDS_A_PAGE", 0)
+    attach(host, "inside")
+    page = admin.get("/explain", key="talk")
+    assert page.tree.xpath("//h2/a/text()") == ["inside"]
+    assert page.follow("Ask the next").tree.xpath("//h2/a/text()") == ["search"]
+
+
 def test_keys_titles_and_receivers_messages_stay_text(host, admin, receiver):
     host.put(MARKUP, title=MARKUP)
     receiver.on_push = lambda changes: {change.key: Refused(MARKUP) for change in changes}

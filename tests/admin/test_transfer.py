@@ -92,6 +92,7 @@ BAD = {
     '"name" must be text': file_of(GOOD, {"name": 1}),
     "No agent type": file_of(GOOD, {"name": "b", "type": "solr"}),
     "No group": file_of(GOOD, GOOD | {"name": "b", "principal": "group:x"}),
+    'Did you mean "token"': file_of(GOOD, {"name": "b", "type": "webhook", "secrets": ["Token."]}),
     "at least 1": file_of(GOOD, GOOD | {"name": "b", "settings": {"batch": 0}}),
     "list of values": file_of(GOOD, GOOD | {"name": "b", "settings": {"path": {}}}),
     "data folder": file_of(GOOD, GOOD | {"name": "b", "settings": {"path": "../index.db"}}),

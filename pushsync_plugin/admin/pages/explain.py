@@ -1,5 +1,6 @@
 """Why is this (not) in search?"""
 
+import time
 from contextlib import suppress
 
 import orjson
@@ -12,6 +13,8 @@ from pushsync_plugin.errors import PushSyncError, describe
 
 _LONGEST_KEY = 2_000
 _PAYLOAD_SHOWN = 20_000
+# Each agent first catches up with the log, which takes long if no worker has run for a while.
+_SECONDS_A_PAGE = 2.0
 
 
 @route("/explain", navigation="Explain", order=20)
@@ -19,7 +22,10 @@ def explain(visit: Visit) -> Answer:
     key, names = visit.request.args.get("key", "").strip(), visit.manager.agent_names()
     problem = f"A key has at most {_LONGEST_KEY:,} characters." if len(key) > _LONGEST_KEY else ""
     answers: dict[str, Explanation | str] = {}
-    for name in names if key and not problem else ():
+    first, deadline = visit.request.args.get("from", ""), time.monotonic() + _SECONDS_A_PAGE
+    left = [name for name in names if name >= first] if key and not problem else []
+    while left and (not answers or time.monotonic() < deadline):
+        name = left.pop(0)
         try:
             answers[name] = visit.manager.explain(name, key)
         except PushSyncError as error:
@@ -32,6 +38,7 @@ def explain(visit: Visit) -> Answer:
         problem=problem,
         names=names,
         answers=answers,
+        left=left,
         readable=_readable,
         before_start=Verdict.BEFORE_START.value,
     )
