@@ -1,0 +1,108 @@
+import pytest
+
+from tests.memory_receiver import RECEIVERS, MemoryReceiver, attach
+
+
+@pytest.fixture
+def other(receiver):
+    RECEIVERS["other"] = MemoryReceiver()
+    return RECEIVERS["other"]
+
+
+@pytest.mark.parametrize(
+    ("options", "held"),
+    [
+        ("--set url=other", {"talk"}),
+        ("--url other --as group:staff", {"talk", "minutes"}),
+        ("--set url=other --as user:u --set under=minutes", {"minutes"}),
+        ("--set url=other --from-now", set()),
+    ],
+)
+def test_a_new_agent_gets_what_it_may_read(pushsync, other, options, held):
+    pushsync(f"agent add new memory {options}")
+    pushsync("run new")
+    assert set(other.records) == held
+
+
+def test_adopting_a_receiver_withdraws_what_is_unreadable(pushsync, other):
+    other.records["minutes"], other.listable = {}, False
+    pushsync("agent add new memory --set url=other --adopt")
+    pushsync("run new")
+    assert set(other.records) == {"talk"}
+
+
+def test_a_change_of_principal_sends_and_withdraws_the_difference(pushsync, receiver):
+    pushsync("agent set search --as everything")
+    pushsync("run")
+    pushsync("agent set search --as anonymous")
+    pushsync("run")
+    assert receiver.traffic == ["minutes", "-minutes"]
+
+
+def test_an_empty_value_returns_a_setting_to_its_default(pushsync, receiver):
+    def batch():
+        return pushsync.json("agent show search")["settings"]["batch"]
+
+    default = batch()
+    pushsync("agent set search --set batch=7")
+    assert batch() == 7
+    pushsync("agent set search --set batch=")
+    assert batch() == default
+
+
+def test_types_lists_the_agents_and_the_settings_of_one(pushsync):
+    names = {each["name"] for each in pushsync.json("agent types")}
+    assert names >= {"invenio", "sqlite", "webhook"}
+    assert "max_record_size" in pushsync("agent types webhook").stdout
+
+
+def test_no_command_shows_a_secret_even_if_the_receiver_repeats_it(host, pushsync):
+    def complain(changes):
+        raise RuntimeError("hunter2 is wrong")
+
+    attach(host, secret="hunter2").on_push = complain
+    said = pushsync("run", exits=1).output + pushsync("status --json", exits=1).output
+    said += pushsync("agent set search --set hunter2", exits=2).output
+    for line in ("agent list", "agent show search", "runs search", "explain search talk"):
+        said += pushsync(line).output + pushsync(f"{line} --json").output
+    said += pushsync("agent save -").output
+    assert "is wrong" in said
+    assert "hunter2" not in said
+
+
+def test_a_paused_agent_sends_nothing_and_catches_up(host, pushsync, receiver):
+    pushsync("agent pause search")
+    host.delete("talk")
+    assert "Paused" in pushsync("run").stdout
+    pushsync("export search", exits=1)
+    assert receiver.traffic == []
+    pushsync("agent resume search")
+    pushsync("run")
+    assert receiver.traffic == ["-talk"]
+
+
+@pytest.mark.parametrize(("option", "left"), [("", {"talk"}), ("--withdraw", set())])
+@pytest.mark.parametrize("command", ["agent remove search", "disable --yes"])
+def test_a_receiver_is_emptied_only_when_asked(pushsync, receiver, command, option, left):
+    pushsync(f"{command} {option}")
+    pushsync("enable")
+    assert pushsync.json("agent list") == []
+    assert set(receiver.records) == left
+
+
+def test_disable_stops_while_a_receiver_cannot_be_emptied(host, pushsync, receiver):
+    receiver.down = True
+    assert "The receiver is down" in pushsync("disable --yes --withdraw", exits=1).stderr
+    assert host.manager.enabled
+    receiver.down = False
+    pushsync("disable --yes --withdraw")
+    assert not receiver.records
+    assert "not enabled" in pushsync("status", exits=2).stderr
+
+
+def test_disable_asks_first(host, pushsync, receiver):
+    assert "--yes" in pushsync("disable", exits=2).stderr
+    pushsync("disable", exits=2, typed="n\n")
+    assert host.manager.enabled
+    pushsync("disable", typed="y\n")
+    assert not host.manager.enabled
