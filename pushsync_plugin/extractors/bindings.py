@@ -118,6 +118,11 @@ class Extractors:
         """
         bound, keys = self.bindings().get(name), self._keys(under)
         if bound is None:
+            if _PREFIX + name in self._manager.agent_names():
+                raise UsageError(
+                    f'The agent "{_PREFIX}{name}" is still withdrawing its records, or sends '
+                    "elsewhere. Wait for it, or remove it."
+                )
             own = {"queue": queue_of(name), "rules": self._offered(name, offer).rules}
             self._manager.add_agent(
                 _PREFIX + name,

@@ -173,6 +173,19 @@ def test_tls_verifies_the_certificate_and_its_name(host, run, broker, certificat
     assert run(url=broker.tls_url).sent == 1
 
 
+def test_large_batches_pass_both_ways_over_tls(host, run, broker, channel, certificates):
+    with host.editing():
+        for number in range(600):
+            host.put(f"talk-{number}", text="x" * 20_000)
+    name = uuid4().hex
+    returned = run(url=broker.tls_url, ca_file=certificates[0], queue=name)
+    assert (returned.sent, "has no queue" in returned.error) == (0, True)
+    quorum = {"x-queue-type": "quorum"}
+    channel.queue_declare(name, durable=True, auto_delete=False, arguments=quorum)
+    assert run().sent == 600
+    assert channel.queue_delete(name) == 600
+
+
 def test_a_trial_counts_consumers_and_misses_a_queue(host, run):
     run()
     assert "Consumers: 0" in host.manager.test_agent("q")

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -120,8 +121,9 @@ def test_an_extractor_that_falls_silent_is_not_live_and_stays_bound(board, annou
     announce()
     board.bind("previews")
     channel.queue_purge(noticeboard.QUEUE)
-    announce(expiration="1")
-    time.sleep(0.05)
+    announce(expiration="500")
+    while board.listen().announcements:  # Being read and put back must not keep it alive.
+        time.sleep(0.05)
     [silent] = board.overview(board.listen())
     assert (silent.announcement, silent.binding.under) == (None, ("*",))
 
@@ -175,6 +177,7 @@ def test_the_page_binds_in_one_click_and_shows_announcements_as_text(host, annou
     assert received() == ["added maths-slides"]
     assert "Unbind previews from maths" in visit(host).html
     visit(host, "unbind", extractor="previews", under="maths")
+    assert "still withdrawing" in command(host, "bind", "previews").output
     assert received() == ["removed maths-slides"]
 
 
@@ -188,8 +191,12 @@ def test_the_form_keeps_the_password_from_the_page_and_from_a_new_address(host, 
 
 def test_the_manuals_extractor_is_listed_bound_and_fed(host, board, broker):
     example = ROOT / "examples" / "extractor" / "count_words.py"
-    assert example.read_text() in (ROOT / "docs" / "routing.md").read_text()
-    arguments = [sys.executable, example, broker.login_url]
+    manual = (ROOT / "docs" / "routing.md").read_text()
+    assert example.read_text() in manual
+    permissions = re.search(r"rabbitmqctl (set_permissions.*?)```", manual, re.DOTALL)[1]
+    broker.control("add_user", "count-words", "its-password")
+    broker.control(*shlex.split(permissions.replace("\\\n", "")))
+    arguments = [sys.executable, example, broker.url.replace("//", "//count-words:its-password@")]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as extractor:
         try:
             while "count-words" not in command(host, "list").output:
