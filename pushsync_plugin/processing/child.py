@@ -25,6 +25,7 @@ from pushsync_plugin.results import EXTRA, is_empty
 
 IDLE_FOR = 120.0
 LARGEST_RESULT = 4_500_000
+OUT_OF_MEMORY = orjson.dumps({"error": "It needs more memory than the limit (memory)."})
 
 
 def main(descriptor: int, memory: int) -> None:
@@ -40,7 +41,7 @@ def main(descriptor: int, memory: int) -> None:
         try:
             answer = _process(_instance(processor), record, copy)
         except MemoryError:
-            answer = orjson.dumps({"error": "It needs more memory than the limit (memory)."})
+            answer = OUT_OF_MEMORY
         except Exception as error:
             answer = orjson.dumps(
                 {"error": describe(error)[:1000].encode(errors="replace").decode()}

@@ -117,12 +117,14 @@ class _Child:
                 send_handle(self._connection, copy.fileno(), self._process.pid)
             if not self._connection.poll(seconds):
                 raise RecordError(f"It gave no result within {seconds:g} s (timeout).")
-            answer = orjson.loads(self._connection.recv_bytes(child.LARGEST_RESULT))
+            said = self._connection.recv_bytes(child.LARGEST_RESULT)
         except (EOFError, OSError):
             status = self.end()
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise RecordError(f"It crashed ({how}).") from None
-        self._fit_until = time.monotonic() + child.IDLE_FOR / 2
+        if said != child.OUT_OF_MEMORY:  # What it still holds would fail the next record too.
+            self._fit_until = time.monotonic() + child.IDLE_FOR / 2
+        answer = orjson.loads(said)
         if "error" in answer:
             raise RecordError(answer["error"])
         return answer["values"]

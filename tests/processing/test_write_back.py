@@ -1,3 +1,8 @@
+import hashlib
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from pushsync_plugin.errors import UsageError
@@ -145,3 +150,37 @@ def test_removing_a_chain_clears_its_values_only_on_request(sample, writes, with
     sample.run("chain")
     sample.manager.remove_agent("chain", withdraw=withdraw)
     assert filled(sample) == (left, "fr")
+
+
+def test_racing_editors_chain_and_agent_never_pair_a_file_with_other_text(sample):
+    search, chance, stop = attach(sample.host), random.Random(8), threading.Event()
+    sample.add_chain()
+    contents, languages = {}, {}
+
+    def keep_running(name):
+        while not stop.is_set():
+            sample.run(name)
+
+    with ThreadPoolExecutor() as threads:
+        jobs = [threads.submit(keep_running, name) for name in ("chain", "search")]
+        for _ in range(100):
+            key = chance.choice("abc")
+            if key in contents and chance.random() < 0.2:
+                languages[key] = chance.choice(["", "xx"])
+                sample.put(key, language=languages[key])
+            else:
+                contents[key] = chance.choice(["Deutsch", "English", "Français"])
+                sample.put(key, contents[key])
+            stop.wait(chance.uniform(0, 0.01))
+        stop.set()
+    assert [job.result() for job in jobs] == [None, None]
+    sample.run("chain", "search")
+
+    for record in (c.record for batch in search.batches for c in batch if c.record.text):
+        assert hashlib.sha256(record.text.encode()).hexdigest() == record.file.digest
+    for key, content in contents.items():
+        sent = search.records[key]
+        assert (sent["text"], sent["language"]) == (
+            content,
+            languages.get(key) or content[:2].lower(),
+        )
