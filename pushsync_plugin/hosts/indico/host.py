@@ -18,7 +18,7 @@ from pushsync_plugin.hosts.indico.database import Database, apart
 from pushsync_plugin.hosts.indico.snapshot import IndicoSnapshot
 from pushsync_plugin.signals import Hint
 
-CALLBACK_PATH = "/pushsync/callback"
+PUBLIC_PATH = "/pushsync"
 
 
 class IndicoHost(Host):
@@ -32,7 +32,7 @@ class IndicoHost(Host):
         self.timezone = ZoneInfo(config.DEFAULT_TIMEZONE)
         # Indico empties its cache and temporary folders by itself.
         self.data_dir = Path(data_dir or Path(config.CACHE_DIR).parent / "pushsync")
-        self.callback_url = self._base_url + CALLBACK_PATH
+        self.callback_url = f"{self._base_url}{PUBLIC_PATH}/callback"
         self._opening = threading.Lock()
         # By process, and never closed in another: a forked child must leave its parent's alone.
         self._storages: dict[int, tuple[int, Any]] = {}

@@ -10,6 +10,7 @@ from indico.core.plugins import IndicoPlugin, PluginCategory
 from pushsync_plugin.hosts.indico.capture import Capture
 from pushsync_plugin.hosts.indico.commands import indico_commands
 from pushsync_plugin.hosts.indico.host import IndicoHost
+from pushsync_plugin.hosts.indico.pages import blueprint
 
 
 class PushSyncPlugin(IndicoPlugin):
@@ -29,6 +30,9 @@ class PushSyncPlugin(IndicoPlugin):
         self._capture = Capture(app, db.engine)
         self.connect(signals.plugin.cli, self._commands)
         self.connect(signals.core.import_tasks, self._import_tasks)
+
+    def get_blueprints(self) -> Any:
+        return blueprint
 
     def _commands(self, sender: Any, **_: Any) -> Any:
         return indico_commands(self.host)

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
+from itertools import count
 
 import flask
 from indico.core.db import db
@@ -40,6 +41,7 @@ MODELS = {
     "user": User,
     "group": LocalGroup,
 }
+_NUMBERS = count(1000)
 _KINDS = {model: kind for kind, model in MODELS.items()}
 _LINKS = {
     Event: EventPersonLink,
@@ -110,16 +112,22 @@ def event(title, category, **values):
     return add(Event(title=title, category=category, **usual | values))
 
 
+def _number():
+    """Indico would take it in a second transaction, which waits for an event made in this one."""
+    return next(_NUMBERS)
+
+
 def session(title, event, **values):
-    return add(Session(title=title, event=event, **values))
+    return add(Session(title=title, event=event, friendly_id=_number(), **values))
 
 
 def talk(title, event, **values):
+    values["friendly_id"] = _number()
     return add(Contribution(title=title, event=event, duration=timedelta(minutes=20), **values))
 
 
 def subtalk(title, talk, **values):
-    duration = timedelta(minutes=5)
+    duration, values["friendly_id"] = timedelta(minutes=5), _number()
     return add(SubContribution(title=title, contribution=talk, duration=duration, **values))
 
 

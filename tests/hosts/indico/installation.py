@@ -108,6 +108,7 @@ class Postgres(Servers):
         eventually(self._accepts)
         # As in Indico's own guide, the site's role is no superuser.
         self.execute("postgres", "CREATE ROLE indico LOGIN")
+        self.execute("postgres", "ALTER ROLE indico SET lock_timeout = '20s'")  # Fail, never hang.
         self.execute("postgres", "CREATE DATABASE prepared OWNER indico")
         self.execute("prepared", "CREATE EXTENSION unaccent; CREATE EXTENSION pg_trgm")
         if _PREPARED.exists():

@@ -10,6 +10,7 @@ from indico.core.db.sqlalchemy.principals import EmailPrincipal
 from indico.modules.attachments.settings import attachments_settings
 from indico.modules.auth import Identity
 from indico.modules.categories.models.roles import CategoryRole
+from indico.modules.events.cloning import EventCloner
 from indico.modules.events.contributions import contribution_settings
 from indico.modules.events.contributions.models.types import ContributionType
 from indico.modules.events.models.roles import EventRole
@@ -34,7 +35,6 @@ PERMISSIONS = {
     make.Contribution: ["submit"],
 }
 GROWTH = ("category", "event", "session", "talk", "subtalk", "folder", "attachment", "note")
-CLONED = {"event_protection", "event_roles", "timetable", "attachments", "notes"}
 
 
 class NothingToEdit(Exception):
@@ -370,4 +370,6 @@ class RandomSite:
         ):
             raise NothingToEdit
         make.log_in(self._user())
-        return clone_event(event, 0, event.start_dt, CLONED, event.category)
+        cloners = EventCloner.get_cloners(event)
+        everything = {each.name for each in cloners if each.is_visible and each.is_available}
+        return clone_event(event, 0, event.start_dt, everything, event.category)

@@ -1,0 +1,19 @@
+"""pushsync against livesync with Citadel, each in a real Indico with the same content."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from benchmarks.table import Row
+
+ROOT = Path(__file__).parents[1]
+
+
+def measure(scale):
+    subprocess.run(["make", "--silent", ".venv-indico/installed"], cwd=ROOT, check=True)
+    command = [ROOT / ".venv-indico/bin/python", "-m", "benchmarks._indico_contest", str(scale)]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as contest:
+        for line in contest.stdout:
+            yield Row(*json.loads(line))
+    if contest.returncode:
+        raise subprocess.CalledProcessError(contest.returncode, command)
