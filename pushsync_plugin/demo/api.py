@@ -33,6 +33,16 @@ def require_token() -> None:
         )
 
 
+@blueprint.before_request
+def tell_a_key_from_its_file() -> ResponseReturnValue | None:
+    """Routes see the path decoded, where the key "a%2Ffile" looks like the file of "a"."""
+    as_sent = request.environ.get("REQUEST_URI", "").partition("?")[0]
+    if request.path.startswith("/api/objects/") and as_sent.lower().endswith("%2ffile"):
+        view = {"PUT": put_object, "DELETE": delete_object}.get(request.method, get_object)
+        return view(request.path.removeprefix("/api/objects/"))
+    return None
+
+
 @blueprint.get("/objects/<key:key>")
 def get_object(key: str) -> ResponseReturnValue:
     node = _node(key)

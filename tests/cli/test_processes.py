@@ -139,3 +139,15 @@ def test_disabling_a_running_site_leaves_no_trace_after_a_pack(site, hook):
     site.put("talk", title="Still editable")
     assert not names_the_storage()
     assert not hook.records
+
+
+def test_a_key_that_ends_in_file_is_not_taken_for_the_file_of_another(site, hook):
+    site.put("talk%2Ffile")
+    site.run("run")
+    assert {key: record["file"] for key, record in hook.records.items()} == {
+        "talk": None,
+        "talk/file": None,
+    }
+    site.call("DELETE", "objects/talk%2Ffile")
+    site.run("run")
+    assert set(hook.records) == {"talk"}
