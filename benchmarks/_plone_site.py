@@ -133,6 +133,8 @@ def main(home):
     logging.disable(logging.WARNING)
     if home.name != "ours":
         _leave_out_pushsync()
+    if home.name == "peer":
+        sys.modules["numpy"] = None  # Its client fails on the NumPy that our processors bring.
     Instance(home).start_here()
     site = {"ours": Ours, "peer": Peer}.get(home.name, Plain)()
     for line in sys.stdin:
