@@ -9,11 +9,13 @@ import click
 
 from pushsync_plugin.cli.output import json_option, print_json, print_table, printable
 from pushsync_plugin.cli.site import Site, pass_site
-from pushsync_plugin.errors import PushSyncError, UsageError
+from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError
 
 if TYPE_CHECKING:
     from pushsync_plugin.host import Host
     from pushsync_plugin.quality.report import Report
+
+_CACHED_OBJECTS = 1_000
 
 
 @click.command()
@@ -74,6 +76,10 @@ def _run(host: "Host", name: str, celery: bool | None) -> None:
     from pushsync_plugin.distributed import celery_workers, has_celery
     from pushsync_plugin.quality.survey import BATCH_SIZE, run_check
 
+    if not host.provisioned():
+        raise NotEnabled
+    # One pass reads each object once, so a cache as large as a web server's would only fill up.
+    host.db.setCacheSize(_CACHED_OBJECTS)
     on_workers = has_celery(host) if celery is None else celery
     with Console(stderr=True).status("Checking") as status:
         run_check(

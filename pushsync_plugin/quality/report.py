@@ -22,6 +22,10 @@ from pushsync_plugin.quality.tally import Tally
 from pushsync_plugin.storage.agent import StoredAgent
 
 _LOADABLE = (LOADABLE, "The record can be loaded and rendered", RECORD, "coherence")
+_KINDS = (
+    *("vanished", "coverage", "format", "range", "code list"),
+    *("coherence", "consistency", "references", "uniqueness", "distribution"),
+)
 
 
 @dataclass(frozen=True)
@@ -115,14 +119,15 @@ def last_report(host: Host, name: str) -> Report | None:
             _moment(host, reports.finished),
             last["previous"] and _moment(host, last["previous"]),
             results[0].passed + results[0].failed,
-            sorted(results, key=lambda each: (LEVELS.index(each.level), _place(each, results))),
+            sorted(results, key=_place),
             last["broken"],
         )
 
 
-def _place(result: Result, results: list[Result]) -> int:
-    """Keeps the checks of one kind together."""
-    return [(each.level, each.kind) for each in results].index((result.level, result.kind))
+def _place(result: Result) -> tuple[int, int, str]:
+    """By level and kind. An add-on's own kinds follow ours."""
+    kind = result.kind
+    return LEVELS.index(result.level), _KINDS.index(kind) if kind in _KINDS else len(_KINDS), kind
 
 
 def _moment(host: Host, at: float) -> datetime:
