@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from pushsync_plugin.distributed import celery_workers
+from pushsync_plugin.distributed.serving import introduce
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import get, key_of
 
@@ -35,8 +37,8 @@ def test_indicos_own_workers_run_processors(job, installation, slides, monkeypat
     job.manager.add_agent("extract", "processors", settings={"run_on": "celery"})
     installation.start_celery()
     try:
+        assert "process" in celery_workers(job.host).call(introduce, {}, patience=180)
         assert not job.call(job.manager.run, "extract").error
-        assert "A worker answered" in installation.indico("pushsync", "celery", "ping")
     finally:
         installation.stop("celery")
     assert held()[slides].text.startswith("Tidal turbines")
