@@ -18,6 +18,8 @@ from pushsync_plugin.signals import Hint
 
 @implementer(ISnapshot)
 class Snapshot(ABC):
+    rights_alter_content = True
+
     @abstractmethod
     def standing(self, principal: str) -> str | None: ...
 

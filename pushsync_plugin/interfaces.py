@@ -67,6 +67,11 @@ class IHost(Interface):
 class ISnapshot(Interface):
     """The host at one moment. It answers in batches, and raises only for an outage."""
 
+    rights_alter_content = Attribute(
+        "False if a change of rights can alter only a record's `readers` and `path`. Rechecks "
+        "for rights then load only the records whose Facts have changed."
+    )
+
     def standing(principal):
         """Text that changes when the principal's groups or roles do; None if there is none such.
 

@@ -159,10 +159,20 @@ class DataSyncAgentManager:
             self._transact(lambda store: store.remove(store.agent(name)))
 
     def pause(self, name: str) -> None:
-        self._revise(name, paused=True)
+        now = self.host.now()
+        self._transact(lambda store: store.agent(name).configuration.revise(now, paused=True))
 
     def resume(self, name: str) -> None:
-        self._revise(name, paused=False)
+        """Let it go on, and take back a removal that is not finished."""
+
+        def resume(store: Store) -> None:
+            agent, now = store.agent(name), self.host.now()
+            if agent.configuration.retiring:
+                store.request(agent, now, "reconfigured", False)
+                store.closing = False
+            agent.configuration.revise(now, paused=False, retiring=False)
+
+        self._transact(resume)
 
     def test_agent(
         self,
@@ -173,6 +183,8 @@ class DataSyncAgentManager:
         from_web: bool = False,
     ) -> str:
         """Try the receiver of a saved agent, or of settings that are not saved yet."""
+        if name and not settings:
+            self._refuse_in_a_copy(name)
         with self._open_draft(name, agent_type, None, settings, from_web) as (_, agent):
             return redact(agent, agent.test())
 
@@ -231,6 +243,8 @@ class DataSyncAgentManager:
     def retry(self, name: str, keys: Iterable[str] = ()) -> None:
         """Send these records again, or with none given, all that failed."""
         if keys := list(keys):
+            for key in self._transact(lambda store: store.agent(name).state.strangers(keys)):
+                configuring.checked_key(self.host, key, "key")
             self._request(name, "resend", keys, LOAD | CAUSED | RETRY | FORCE | ADMIT)
         else:
             self._request(name, "retry_all")
@@ -328,8 +342,8 @@ class DataSyncAgentManager:
         """Audit now, in this thread. With `repair`, the next cycle mends what it finds."""
         with plugin.open_store(self.host) as (session, store):
             stored = store.agent(name)
-            if repair and stored.configuration.site != self.host.identity:
-                raise PushSyncError(self.status(name)[0].question)
+            if repair:
+                self._refuse_in_a_copy(name)
             with self._instance(stored) as agent:
                 audit = Audit(self.host, stored, agent)
                 for to_mend in audit.steps():
@@ -359,23 +373,21 @@ class DataSyncAgentManager:
 
         self._transact(ask)
 
-    def _revise(self, name: str, **changes: Any) -> None:
-        now = self.host.now()
-        self._transact(lambda store: store.agent(name).configuration.revise(now, **changes))
+    def _refuse_in_a_copy(self, name: str) -> None:
+        if self._transact(lambda store: store.agent(name).configuration.site) != self.host.identity:
+            raise PushSyncError(self.status(name)[0].question)
 
     def _retire(self, names: list[str], wait: bool, closing_down: bool = False) -> None:
         def begin(store: Store) -> None:
             now = self.host.now()
             for agent in map(store.agent, names):
-                if agent.configuration.site != self.host.identity:
-                    raise PushSyncError(
-                        f'This site is a copy, so the receiver of "{agent.name}" is not emptied.'
-                    )
                 store.request(agent, now, "recheck", CAUSED)
                 agent.configuration.revise(now, retiring=True, paused=False)
             if closing_down:
                 store.closing = True
 
+        for name in names:
+            self._refuse_in_a_copy(name)
         self._transact(begin)
         for name in names if wait else ():
             if name in self.agent_names():

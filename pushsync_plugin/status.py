@@ -7,6 +7,7 @@ from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.cycle.lease import is_held
 from pushsync_plugin.cycle.profile import common_settings
 from pushsync_plugin.cycle.task import SIGN_OF_LIFE_EVERY
+from pushsync_plugin.cycle.witness import noted_version
 from pushsync_plugin.errors import AgentUnavailable
 from pushsync_plugin.host import Host
 from pushsync_plugin.storage.agenda import EXPORT, HOST, VISIBILITY
@@ -73,7 +74,7 @@ def statuses(host: Host, store: Store, agents: list[StoredAgent]) -> list[AgentS
 def _status(host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waiting]) -> AgentStatus:
     now, configuration, state = host.now(), agent.configuration, agent.state
     progress, every = state.progress, common_settings(configuration).every
-    waiting = in_lanes + _waiting(store, agent, now)
+    waiting = in_lanes + _waiting(host, store, agent, now)
     running = is_held(state.lease, now)
     # A job that is at work, or died there, may have more to find.
     backlog = max(sum(each.size for each in waiting), bool(state.lease.token))
@@ -88,6 +89,10 @@ def _status(host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waitin
     name, summary = _verdict(agent, question, overdue, running, backlog)
     walks = [walk for route, walk in state.agenda.walks(EXPORT) if route.source == HOST]
     last_run = next(iter(state.runs.latest(1)), None)
+    if last_run and last_run.notice:
+        summary += f" {last_run.notice}"
+    if configuration.retiring and name != "removing":
+        summary += " It is removed once its receiver is empty. Resume it to keep it."
     stalled = configuration.paused or overdue or configuration.site != host.identity
     return AgentStatus(
         name=agent.name,
@@ -113,12 +118,13 @@ def _status(host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waitin
     )
 
 
-def _waiting(store: Store, agent: StoredAgent, now: float) -> list[_Waiting]:
+def _waiting(host: Host, store: Store, agent: StoredAgent, now: float) -> list[_Waiting]:
     state, log = agent.state, store.log
     progress = state.progress
     unread = log.hints - progress.hints_read + (log.requested.get(agent.id, 0) > progress.pointer)
     expiries = state.agenda.due(VISIBILITY, now, _EXPIRIES_COUNTED)
-    chores = bool(progress.rebuild) + bool(progress.audit_wanted)
+    restored = not state.lease.token and noted_version(host, agent.id) > progress.version
+    chores = restored + bool(progress.rebuild) + bool(progress.audit_wanted)
     waiting = [
         _Waiting(unread, log.after(progress.pointer, 1)[0][0] / 1e6 if unread else None),
         _Waiting(state.agenda.backlog, state.agenda.oldest()),
@@ -165,8 +171,8 @@ def _verdict(
     if overdue:
         last_error = f" Its last error: {state.progress.error}" if state.progress.error else ""
         return "overdue", f"No worker has run this agent in time. Start one.{last_error}"
-    if error := state.progress.error or state.progress.receipt_problem:
-        return "failing", f"{error} Nothing is lost, and it will be tried again."
+    if cause := state.progress.error or state.progress.receipt_problem:
+        return "failing", f"{cause} Nothing is lost, and it will be tried again."
     if configuration.retiring:
         return "removing", f"Emptying the receiver: {state.ledger.size:,} records to go."
     if running:

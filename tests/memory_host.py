@@ -144,6 +144,8 @@ def lineage(objects, key):
 
 
 class MemorySnapshot(Snapshot):
+    rights_alter_content = False
+
     def __init__(self, root, now):
         self.objects, self.groups, self.now = root["objects"], root["groups"], now
 

@@ -59,3 +59,14 @@ def test_a_newer_format_is_refused_unchanged_and_fails_no_edit(host):
     assert host.db.lastTransaction() == last_commit
     host.put("talk")
     assert "talk" in host.objects
+
+
+def test_resuming_takes_back_a_removal_that_is_not_finished(host):
+    for key in "ab":
+        host.put(key)
+    receiver = filled(host)
+    host.manager.remove_agent("search", withdraw=True, wait=False)
+    host.manager.run("search", limit=1)
+    host.manager.resume("search")
+    host.manager.run("search")
+    assert receiver.traffic == ["-a", "a"]

@@ -9,7 +9,7 @@ import click
 from pushsync_plugin.cli.output import json_option, moment, print_json, print_table, printable
 from pushsync_plugin.cli.site import Site, pass_site
 from pushsync_plugin.cli.transfer import load, save
-from pushsync_plugin.errors import AgentUnavailable, UsageError
+from pushsync_plugin.errors import AgentUnavailable, ReceiverError, UsageError
 
 _TAKES_SETTINGS = {"ignore_unknown_options": True}
 _WHO = "Whom it reads as: anonymous, user:ID, group:ID or everything."
@@ -55,7 +55,7 @@ def add(
     \b
     pushsync agent add search opensearch --set url=http://localhost:9200 --set index=talks
     """
-    site.manager.add_agent(name, agent_type, settings=_settings(assignments, more), **options)
+    site.manager.add_agent(name, agent_type, settings=typed_settings(assignments, more), **options)
     click.echo(f'Added "{name}". A worker will run it, or run it now with "pushsync run {name}".')
 
 
@@ -79,7 +79,7 @@ def set_(
     KEY= with no value returns a setting to its default. A changed address is taken for the same
     receiver: everything is sent again, and withdrawals that are due still go out.
     """
-    settings = _settings(assignments, more)
+    settings = typed_settings(assignments, more)
     if not settings and not principal and not new_receiver:
         raise UsageError("Nothing to change. Give --set KEY=VALUE, --as WHO or --new-receiver.")
     site.manager.update_agent(
@@ -144,10 +144,18 @@ def show(site: Site, name: str, as_json: bool) -> None:
 
 @agent.command()
 @click.argument("name")
+@json_option
 @pass_site
-def test(site: Site, name: str) -> None:
+def test(site: Site, name: str, as_json: bool) -> None:
     """Make a harmless call to the receiver, and say what is wrong if it fails."""
-    click.echo(printable(site.manager.test_agent(name)))
+    if not as_json:
+        click.echo(printable(site.manager.test_agent(name)))
+        return
+    try:
+        print_json({"ok": True, "message": site.manager.test_agent(name)})
+    except ReceiverError as error:
+        print_json({"ok": False, "message": str(error)})
+        sys.exit(1)
 
 
 @agent.command()
@@ -182,7 +190,7 @@ def remove(site: Site, name: str, withdraw: bool, yes: bool) -> None:
     click.echo(f'Removed "{name}". Its receiver {"is empty" if withdraw else "keeps its records"}.')
 
 
-def _settings(assignments: Sequence[str], more: Sequence[str]) -> dict[str, list[str]]:
+def typed_settings(assignments: Sequence[str], more: Sequence[str]) -> dict[str, list[str]]:
     settings: dict[str, list[str]] = {}
     words = iter((*assignments, *more))
     for word in words:
@@ -190,7 +198,9 @@ def _settings(assignments: Sequence[str], more: Sequence[str]) -> dict[str, list
         if not equals:
             following = next(words, None) if key.startswith("--") else None
             if following is None:
-                # The word is not repeated, since it may be a secret.
+                # Any other word is not repeated, since it may be a secret.
+                if key.startswith("--"):
+                    raise UsageError(f"{key} is no option, or lacks its value. See --help.")
                 raise UsageError("A setting has no value. Write it as --set KEY=VALUE.")
             value = following
         settings.setdefault(key.removeprefix("--"), []).append(value)

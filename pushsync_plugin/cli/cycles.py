@@ -27,6 +27,8 @@ def run_cycles(
     """Run the agents, all if none is named, say what they did, and return the exit status."""
     from concurrent.futures import ThreadPoolExecutor
 
+    from pushsync_plugin.cycle.housekeeping import keep_house
+
     manager, stop = site.manager, stop_on_signals()
     names = [status.name for status in manager.status(*dict.fromkeys(names))]
     limit = sys.maxsize if to_the_end else limit
@@ -38,6 +40,7 @@ def run_cycles(
 
         runs = list(pool.map(run_one, names))
     statuses = [manager.status(name)[0] for name in names]
+    keep_house(site.host)  # It removes an agent that has now emptied its receiver.
     if as_json:
         print_json(
             [

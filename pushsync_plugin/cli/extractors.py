@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pushsync_plugin.cli.agents import _settings, set_option
+from pushsync_plugin.cli.agents import set_option, typed_settings
 from pushsync_plugin.cli.output import json_option, print_json, print_table, printable
 from pushsync_plugin.cli.site import Site, pass_site
 
@@ -36,7 +36,7 @@ def broker(site: Site, assignments: Sequence[str]) -> None:
     """
     extractors = _extractors(site)
     if assignments:
-        extractors.set_broker(_settings(assignments, ()))
+        extractors.set_broker(typed_settings(assignments, ()))
     url = extractors.broker().get("url")
     click.echo(f"Extractors are heard on {url}." if url else "No broker is set. Give --set url=...")
 

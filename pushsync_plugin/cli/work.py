@@ -65,6 +65,9 @@ def export(site: Site, names: Sequence[str], as_json: bool, **selection: Any) ->
 
     If it is interrupted, the same command, "run" or a worker resumes it.
     """
+    for option, value in selection.items():
+        if value == "":  # Most likely an unset variable, which must not mean the whole site.
+            raise click.UsageError(f"--{option} is empty.")
     site.manager.status(*names)  # Any unknown name stops it before anything is asked for.
     for name in names:
         site.manager.export(name, **selection)
@@ -121,10 +124,8 @@ def confirm(site: Site, name: str) -> None:
 @pass_site
 def restored(site: Site) -> None:
     """Recheck all after the database was restored from a backup."""
+    from pushsync_plugin.cycle.receiver import STRAYS_REMAIN
+
     site.manager.restored()
-    click.echo(
-        "At its next cycle each agent sends everything again, and withdraws what it may not read.\n"
-        "A receiver that cannot be listed, such as a webhook, may still hold records that were "
-        "created after the backup. To be rid of them, empty it and run "
-        '"pushsync agent set NAME --new-receiver".'
-    )
+    click.echo("At its next cycle each agent withdraws what it may not read, and sends all again.")
+    click.echo(STRAYS_REMAIN)

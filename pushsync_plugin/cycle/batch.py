@@ -1,13 +1,25 @@
 """Takes the most urgent work from the agenda and looks at it."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+from pushsync_plugin.cycle.sharing import shared_view
 from pushsync_plugin.cycle.sighting import Sighting, Viewer
 from pushsync_plugin.host import Host, Snapshot
 from pushsync_plugin.records import Page
-from pushsync_plugin.storage.agenda import FAILED, HOST, LEDGER, WHOLE_SITE, Item, Route, Walk
+from pushsync_plugin.storage.agenda import (
+    FAILED,
+    HOST,
+    LEDGER,
+    LOAD,
+    WHOLE_SITE,
+    WITHDRAWAL,
+    Item,
+    Route,
+    Walk,
+)
 from pushsync_plugin.storage.agent import RunningState
 
 
@@ -29,9 +41,11 @@ class Batch:
     loaded_at: float
 
 
-def take_batch(host: Host, state: RunningState, viewer: Viewer, size: int) -> Batch:
+def take_batch(
+    host: Host, state: RunningState, viewer: Viewer, urgency: int, size: int, *, share: bool = False
+) -> Batch:
     """A batch of one urgency: single keys first, then a stretch of each walk in turn."""
-    urgency, now = state.agenda.urgency(), host.now()
+    now, rights_only = host.now(), urgency <= WITHDRAWAL
     keys = dict(islice(state.agenda.keys(urgency), size))
     wanted = {key: item.reasons for key, item in keys.items()}
     stretches: list[Stretch] = []
@@ -48,8 +62,17 @@ def take_batch(host: Host, state: RunningState, viewer: Viewer, size: int) -> Ba
                 wanted[key] = wanted.get(key, 0) | route.reasons
             stretches.append(Stretch(route, walk, page.cursor, len(page.keys)))
             window = route.window
-        standing, sightings = viewer.look(snapshot, wanted, window)
-    sinces = [item.since for item in keys.values()] + [each.taken.since for each in stretches]
+        sinces = [item.since for item in keys.values()] + [each.taken.since for each in stretches]
+        look = partial(viewer.look, snapshot, wanted, window, rights_only)
+        loads_all = wanted and not rights_only and all(each & LOAD for each in wanted.values())
+        if share and viewer.outlook and loads_all:
+            progress = state.progress
+            question = (viewer.outlook, progress.standing, window, wanted)
+            standing, sightings = shared_view(
+                host, question, progress.pointer, max(sinces), now, look
+            )
+        else:
+            standing, sightings = look()
     return Batch(urgency, min(sinces, default=now), keys, stretches, standing, sightings, now)
 
 

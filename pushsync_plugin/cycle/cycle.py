@@ -27,11 +27,19 @@ from pushsync_plugin.cycle.profile import (
 from pushsync_plugin.cycle.receiver import act_on, survey
 from pushsync_plugin.cycle.sequencer import sequence
 from pushsync_plugin.cycle.settle import Tally, recover, settle
+from pushsync_plugin.cycle.sharing import FRESH_FOR
 from pushsync_plugin.cycle.sighting import Viewer
 from pushsync_plugin.cycle.witness import note_version, noted_version
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
-from pushsync_plugin.storage.agenda import NOTHING, REFUSED_WITHDRAWAL, WITHDRAWAL
+from pushsync_plugin.storage.agenda import (
+    DEFERRED,
+    NOTHING,
+    OPENED,
+    REFUSED_WITHDRAWAL,
+    STUCK,
+    WITHDRAWAL,
+)
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.runs import Run
 from pushsync_plugin.storage.session import Session
@@ -40,7 +48,6 @@ from pushsync_plugin.storage.store import Store
 PATIENCE = 20
 """How many time-outs one batch may take in all, before its agent is taken to hang."""
 
-_FRESH_FOR = 2.0
 _OVERTAKEN_AT_MOST = 4
 
 log = logging.getLogger("pushsync")
@@ -78,6 +85,9 @@ class Cycle:
         self._settling_time = max(2 * self._settings.timeout, 5.0)
         self._run = Run(host.now())
         self._run_number: int | None = None
+        self._was_failing, self._recovering = bool(self._state.progress.error), False
+        self._stuck: Unavailable | None = None
+        """Why the urgent change that this cycle now passes over did not go."""
 
     def run(self, limit: int | None, manual: bool) -> Run | None:
         """The run, or None if it should be tried again at once."""
@@ -95,7 +105,9 @@ class Cycle:
                 self._run = replace(self._run, error=redact(self._agent, describe(error)))
                 self._finish(Unavailable(self._run.error, getattr(error, "retry_after", None)))
             else:
-                self._finish(recovered=not (self._run.error or self._stop.is_set()))
+                if self._stuck:
+                    self._run = replace(self._run, error=self._run.error or self._stuck.reason)
+                self._finish(self._stuck, recovered=not (self._run.error or self._stop.is_set()))
         except LeaseLost:
             log.info("%s: another job took over, or the agent was removed", self._stored.name)
         finally:
@@ -118,20 +130,19 @@ class Cycle:
             self._drain(agent, chores, limit)
 
     def _drain(self, agent: DataSyncAgent, chores: Chores, limit: float) -> None:
-        agenda = self._state.agenda
         ahead: Batch | None = None
         last_urgency, overtaken = NOTHING, 0
         while not self._stop.is_set() and not self._run.error and self._run.moved < limit:
             # A stream of urgent hints must not starve all else, so now and then they wait a batch.
-            descending = agenda.urgency() > last_urgency
+            descending = self._urgency() > last_urgency
             if not descending or overtaken < _OVERTAKEN_AT_MOST:
                 overtaken = overtaken + 1 if descending else 0
                 if self._take_in():
                     ahead = None
             chores.join_rebuild()
-            if ahead and self._host.now() > ahead.loaded_at + _FRESH_FOR:
+            if ahead and self._host.now() > ahead.loaded_at + FRESH_FOR:
                 ahead = None
-            if ahead or agenda.urgency() != NOTHING:
+            if ahead or self._urgency() != NOTHING:
                 batch = ahead or self._take_batch(agent)
                 agents = [agent, chores.rebuilt] if chores.rebuilt else [agent]
                 last_urgency, ahead = batch.urgency, self._send(agents, batch, limit)
@@ -147,22 +158,22 @@ class Cycle:
         if (flight := self._tenure.transact(lambda: self._launch(batch, room))) is None:
             return None
         if not flight.shipments:
-            self._advance(Tally().added_to(self._run, flight, self._host.now()))
+            self._take_stock(flight, Tally())
             return None
         note_version(self._host, self._stored.id, flight.version)
         delivery = start_delivery(agents, flight)
         try:
             ahead = self._load_ahead(agents[0]) if len(flight.shipments) < allowed else None
             outcomes = self._await(delivery, flight)
-            run, self._run_number = self._tenure.transact(
+            tally, self._run_number = self._tenure.transact(
                 lambda: self._settle(flight, outcomes, agents[0].versioned)
             )
         except LeaseLost:
             self._hand_over(delivery, flight)
             raise
-        self._advance(run)
-        # Settling may have found an old copy to withdraw.
-        return None if self._state.agenda.urgency() == WITHDRAWAL else ahead
+        self._take_stock(flight, tally)
+        # Settling may have put keys back, or found an old copy to withdraw.
+        return None if tally.unavailable or self._urgency() <= WITHDRAWAL else ahead
 
     def _launch(self, batch: Batch, room: int) -> Flight | None:
         self._check_configuration()
@@ -172,21 +183,36 @@ class Cycle:
 
     def _settle(
         self, flight: Flight, outcomes: dict[str, Outcome], versioned: bool
-    ) -> tuple[Run, int]:
+    ) -> tuple[Tally, int]:
         now, progress = self._host.now(), self._state.progress
         tally = settle(
             self._state, flight, outcomes, now, None if versioned else self._settling_time
         )
-        run = tally.added_to(self._run, flight, now)
-        if tally.types or tally.withdrawn or tally.refusals:
+        if tally.answered:
             backoff.note_success(progress)
         if tally.unavailable is None:
             backoff.widen(progress, self._settings.batch)
-        elif not self._stop.is_set():
+        elif not self._stop.is_set() and flight.urgency != STUCK:
             size, every = len(flight.shipments), self._settings.every
             backoff.note_failure(self._stored, tally.unavailable, size, every, now)
-            run = replace(run, error=tally.unavailable.reason)
-        return run, self._state.runs.save(run, self._run_number)
+        return tally, self._state.runs.save(
+            tally.added_to(self._run, flight, now), self._run_number
+        )
+
+    def _take_stock(self, flight: Flight, tally: Tally) -> None:
+        self._run = tally.added_to(self._run, flight, self._host.now())
+        self._recovering |= self._was_failing and tally.answered
+        if (failure := tally.unavailable) and not self._stop.is_set():
+            if flight.urgency == STUCK:
+                self._stuck = failure
+            streak = self._state.progress.streak
+            if not backoff.is_worth_going_on(failure, flight.urgency, streak, self._recovering):
+                self._run = replace(self._run, error=failure.reason)
+        if self._on_progress:
+            self._on_progress(self._run, self._state.agenda.backlog)
+
+    def _urgency(self) -> int:
+        return self._state.agenda.urgency(WITHDRAWAL if self._stuck else STUCK)
 
     def _begin(self, manual: bool) -> None:
         now = self._host.now()
@@ -216,18 +242,18 @@ class Cycle:
         standing = current_standing(self._host, self._scope.principal)
         found = survey(agent, self._state, noted_version(self._host, self._stored.id), probe=True)
 
-        def step() -> None:
+        def step() -> str:
             self._check_configuration()
             self._notice_standing(standing)
-            act_on(found, self._stored, self._host.now())
+            return act_on(found, self._stored, self._host.now())
 
-        self._tenure.transact(step)
+        self._run = replace(self._run, notice=self._tenure.transact(step))
 
     def _notice_standing(self, standing: str | None) -> bool:
         if standing == self._state.progress.standing:
             return False
         self._state.progress.standing = standing
-        requests.recheck(self._state, self._host.now())
+        requests.recheck(self._state, self._host.now(), OPENED)
         return True
 
     def _check_configuration(self) -> None:
@@ -238,12 +264,15 @@ class Cycle:
         return self._tenure.valid and not self._stop.is_set()
 
     def _take_batch(self, agent: DataSyncAgent) -> Batch:
-        viewer = Viewer(self._scope, agent, self._state)
-        return take_batch(self._host, self._state, viewer, self._settings.batch)
+        viewer, urgency = Viewer(self._scope, agent, self._state), self._urgency()
+        size = 1 if urgency in (STUCK, DEFERRED) else self._settings.batch
+        return take_batch(
+            self._host, self._state, viewer, urgency, size, share=len(self._store.agents) > 1
+        )
 
     def _load_ahead(self, agent: DataSyncAgent) -> Batch | None:
         # A walk for rights would miss the keys in flight, which are not in the ledger yet.
-        if self._state.agenda.urgency() not in (WITHDRAWAL, NOTHING):
+        if WITHDRAWAL < self._urgency() < NOTHING:
             with suppress(Exception):  # It comes up again once the flight is settled.
                 return self._take_batch(agent)
         return None
@@ -269,11 +298,6 @@ class Cycle:
                 self._store.request(self._stored, now, "doubt", keys, self._settling_time)
 
         self._session.transact(step)
-
-    def _advance(self, run: Run) -> None:
-        self._run = run
-        if self._on_progress:
-            self._on_progress(run, self._state.agenda.backlog)
 
     def _finish(self, failure: Unavailable | None = None, *, recovered: bool = False) -> None:
         now, progress = self._host.now(), self._state.progress

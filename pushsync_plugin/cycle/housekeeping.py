@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from pushsync_plugin.cycle.profile import common_settings
 from pushsync_plugin.cycle.sequencer import sequence
+from pushsync_plugin.cycle.sharing import forget_stale_views
 from pushsync_plugin.errors import NotEnabled
 from pushsync_plugin.host import Host
 from pushsync_plugin.monitoring import notices
@@ -21,6 +22,7 @@ class Schedule(NamedTuple):
 
 def keep_house(host: Host) -> list[Schedule]:
     """Empty the lanes, finish removals and send notices. A scheduler calls this often."""
+    forget_stale_views(host)
     try:
         with open_store(host) as (session, store):
             sequence(host, session, store)

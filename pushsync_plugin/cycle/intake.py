@@ -25,6 +25,7 @@ from pushsync_plugin.storage.agenda import (
     HOST,
     LEDGER,
     LOAD,
+    OPENED,
     RECEIPT,
     REFUSAL,
     REFUSED_WITHDRAWAL,
@@ -44,6 +45,8 @@ AGENDA_SLACK = 100_000
 _AT_ONCE = 5_000
 _ABOUT_RIGHTS = frozenset({moved.name, deleted.name, protection_changed.name})
 _FIRST_SEEN = {created.name: CREATED, modified.name: EDITED}
+# A new title above a record is no reason for it to join an agent that started from now.
+_BENEATH = {modified.name: LOAD, protection_changed.name: OPENED | ADMIT}
 _TIMERS = {
     VISIBILITY: (WITHDRAWAL, LOAD | CAUSED),
     REFUSED_WITHDRAWAL: (WITHDRAWAL, LOAD | CAUSED | RETRY),
@@ -72,7 +75,7 @@ def take_in(agent: StoredAgent, log: Log, now: float, sweep_every: float) -> New
     state, news = agent.state, News()
     progress = state.progress
     if progress.pointer < log.floor:
-        requests.recheck(state, now, CAUSED)
+        requests.recheck(state, now, LOAD | CAUSED)
         news.unsettling = True
     entries = log.after(progress.pointer, _AT_ONCE)
     adopting = bool(entries and state.agenda.walk(requests.ADOPTION))
@@ -94,7 +97,7 @@ def take_in(agent: StoredAgent, log: Log, now: float, sweep_every: float) -> New
     if state.agenda.size > 2 * state.ledger.size + AGENDA_SLACK:
         since = state.agenda.oldest() or now
         state.agenda.clear_hints()
-        requests.recheck(state, since, CAUSED)
+        requests.recheck(state, since, LOAD | CAUSED)
     for kind in _TIMERS:
         news.unsettling |= fire_timers(state, kind, now, now)
     for ticket, _ in state.agenda.due(RECEIPT, now, 10):
@@ -118,7 +121,7 @@ def _add_hint(
     state: RunningState, at: float, adopting: bool, signal: str, key: str | None, deep: bool
 ) -> None:
     if not key:
-        requests.recheck(state, at, CAUSED)
+        requests.recheck(state, at, LOAD | CAUSED)
         return
     agenda, ledger = state.agenda, state.ledger
     about_rights = signal in _ABOUT_RIGHTS
@@ -135,6 +138,4 @@ def _add_hint(
         if state.failures.size:
             agenda.add_walk(Route(EDIT, FAILED, WHOLE_SITE, CAUSED), at)
     elif deep:
-        # A new title above a record is no reason for it to join an agent that started from now.
-        admit = 0 if signal == modified.name else ADMIT
-        agenda.add_walk(Route(EDIT, HOST, key, LOAD | CAUSED | admit), at)
+        agenda.add_walk(Route(EDIT, HOST, key, _BENEATH.get(signal, LOAD | ADMIT) | CAUSED), at)

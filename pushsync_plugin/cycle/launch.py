@@ -15,14 +15,20 @@ from pushsync_plugin.storage.agenda import (
     ADMIT,
     CAUSED,
     CREATED,
+    DEFERRED,
+    DOUBT,
+    EDIT,
     EDITED,
+    EXPORT,
     LEDGER,
     LOAD,
+    OPENED,
+    SUSPECT,
     VISIBILITY,
     WITHDRAWAL,
 )
 from pushsync_plugin.storage.agent import RunningState
-from pushsync_plugin.storage.ledger import HELD, NOTED, UNKNOWN, Entry
+from pushsync_plugin.storage.ledger import HELD, IN_DOUBT, NOTED, UNKNOWN, UNSEEN, Entry
 from pushsync_plugin.storage.log import microseconds
 
 _FAILING = (Verdict.BROKEN, Verdict.UNDECIDED)
@@ -91,9 +97,14 @@ def launch(state: RunningState, scope: Scope, batch: Batch, room: int, now: floa
             urgency = WITHDRAWAL if action is Action.WITHDRAW else batch.urgency
             state.agenda.add(key, urgency, batch.since, sighting.reasons | LOAD | CAUSED)
             continue
+        pass_on(state, sighting, entry, batch)
         if in_question or action is not Action.SEND or scope.since or (facts and facts.changes_at):
             _keep_books(state, scope, sighting, action, flight, now)
         updated = _updated_entry(sighting, entry, action, is_new)
+        if updated is None and _may_be_there(state, scope, sighting):
+            updated = Entry(
+                parent_of(facts.ancestors if facts else ()), IN_DOUBT, UNKNOWN, UNSEEN, 0
+            )
         if updated is not entry:
             entries[key] = updated
             if updated and facts:
@@ -110,9 +121,24 @@ def launch(state: RunningState, scope: Scope, batch: Batch, room: int, now: floa
     if flight.shipments:
         progress = state.progress
         flight.version = progress.version = max(progress.version + 1, microseconds(now))
-        in_doubt = [(each.key, each.ancestors, each.reasons) for each in flight.shipments]
+        in_doubt = [(s.key, s.ancestors, s.exposure, s.reasons) for s in flight.shipments]
         state.flight.value = (flight.version, batch.since, in_doubt)
     return flight
+
+
+def pass_on(state: RunningState, sighting: Sighting, entry: Entry | None, batch: Batch) -> None:
+    """If only a key's rights were checked and they are in order, its content waits its turn."""
+    if sighting.verdict is not Verdict.PASSED or batch.urgency > WITHDRAWAL:
+        return
+    if (item := batch.keys.get(sighting.key)) and item.reasons & (LOAD | OPENED):
+        usual = EXPORT if entry and entry.exposure == UNSEEN else EDIT
+        urgency = DEFERRED if item.reasons & SUSPECT else usual
+        state.agenda.add(sighting.key, urgency, item.since, item.reasons, item.turn)
+
+
+def _may_be_there(state: RunningState, scope: Scope, sighting: Sighting) -> bool:
+    in_doubt = sighting.verdict is Verdict.PASSED and bool(sighting.reasons & DOUBT)
+    return in_doubt and (scope.since is None or sighting.key in state.admitted)
 
 
 def _keep_books(

@@ -9,16 +9,17 @@ from pushsync_plugin.cycle import requests
 from pushsync_plugin.cycle.batch import strike, take_batch
 from pushsync_plugin.cycle.decisions import Action
 from pushsync_plugin.cycle.delivery import render
-from pushsync_plugin.cycle.intake import take_in
-from pushsync_plugin.cycle.launch import plan
+from pushsync_plugin.cycle.intake import fire_timers, take_in
+from pushsync_plugin.cycle.launch import pass_on, plan
 from pushsync_plugin.cycle.profile import Scope, common_settings, current_standing
 from pushsync_plugin.cycle.sequencer import copy_to_log
 from pushsync_plugin.cycle.settle import recover
 from pushsync_plugin.cycle.sighting import Verdict, Viewer
+from pushsync_plugin.cycle.witness import noted_version
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.storage.agenda import LOAD, NOTHING
+from pushsync_plugin.storage.agenda import LOAD, NOTHING, REFUSED_WITHDRAWAL
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.log import CAPACITY
 from pushsync_plugin.storage.store import Store
@@ -52,14 +53,18 @@ class _LeaveOutbox(Exception):
 def catch_up_in_memory(host: Host, store: Store, stored: StoredAgent) -> None:
     """Put all that waits on the agenda. The caller must not commit."""
     now, state = host.now(), stored.state
+    noted = 0 if state.lease.token else noted_version(host, stored.id)
     with suppress(_LeaveOutbox), host.outbox(CAPACITY) as relayed:
         store.log.extend(relayed)
         raise _LeaveOutbox
     while copy_to_log(store, ()):
         pass
     recover(state, now, echo_after=math.inf)
+    fire_timers(state, REFUSED_WITHDRAWAL, math.inf, now)
     while take_in(stored, store.log, now, common_settings(stored.configuration).sweep).more:
         pass
+    if noted > state.progress.version:
+        requests.adopt(state, now)
     if current_standing(host, stored.configuration.principal) != state.progress.standing:
         requests.recheck(state, now)
 
@@ -72,9 +77,10 @@ def preview(host: Host, store: Store, stored: StoredAgent, agent: DataSyncAgent)
     found = Preview()
     limit = agent.settings.limit or None
     while state.agenda.urgency() != NOTHING and (limit is None or len(actions) < limit):
-        batch = take_batch(host, state, viewer, _PAGE)
+        batch = take_batch(host, state, viewer, state.agenda.urgency(), _PAGE)
         strike(batch, state)
-        for sighting, _, action, _ in plan(state, scope, batch.sightings):
+        for sighting, entry, action, _ in plan(state, scope, batch.sightings):
+            pass_on(state, sighting, entry, batch)
             if sighting.problem:
                 found.fail[sighting.key] = sighting.problem
             try:

@@ -33,8 +33,8 @@ def acknowledge(
             latest = entry.version == version if entry else not shipment.type
         if latest and refusal is not None:
             entries[key] = as_refused(state, shipment, Refused(refusal), version, now)
-            # Its readers may have changed while the receipt was on its way.
-            state.agenda.add(key, WITHDRAWAL, now, CAUSED)
+            if shipment.type:  # Its readers may have changed while the receipt was on its way.
+                state.agenda.add(key, WITHDRAWAL, now, CAUSED)
         elif latest:
             delivered = Delivered(remote_id or (entry.remote_id if entry else None))
             entries[key] = as_delivered(state, shipment, delivered, version)

@@ -1,6 +1,5 @@
 """What the job asks of a receiver apart from sending: who it is, and its receipts."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,10 @@ from pushsync_plugin.cycle.profile import redact
 from pushsync_plugin.cycle.receipts import acknowledge
 from pushsync_plugin.storage.agent import RunningState, StoredAgent
 
-log = logging.getLogger("pushsync")
+STRAYS_REMAIN = (
+    "A receiver that cannot be listed, such as a webhook, may still hold records that were made "
+    'after the backup. To remove them, empty it and run "pushsync agent set NAME --new-receiver".'
+)
 
 
 @dataclass(frozen=True)
@@ -58,30 +60,33 @@ def is_remarkable(found: Survey, state: RunningState) -> bool:
     return news or replaced or _restored(found, state) is not None
 
 
-def act_on(found: Survey, stored: StoredAgent, now: float) -> None:
+def act_on(found: Survey, stored: StoredAgent, now: float) -> str:
+    """Return what an administrator should know of it."""
     state, progress, probe = stored.state, stored.state.progress, found.probe
+    notice = ""
     if found.problem != progress.receipt_problem:
         progress.receipt_problem = found.problem
     for ticket, answers in found.receipts.items():
         acknowledge(state, ticket, answers, now)
     if restored := _restored(found, state):
-        log.warning("%s: %s was restored from a backup; rechecking all", stored.name, restored)
+        notice = f"{restored} was restored from a backup, so all is sent again. {STRAYS_REMAIN}"
         progress.version = max(progress.version, found.noted_version, probe.version if probe else 0)
         progress.delivered_version = 0
         requests.adopt(state, now)
     if probe and probe.identity != progress.receiver:
         if progress.receiver is not None:
-            log.warning("%s: the receiver was replaced; refilling it", stored.name)
+            notice = "The receiver's index was deleted or replaced, so it is refilled."
             requests.reconfigured(state, now, resend=True)
         if probe.version:
             requests.remove_strays(state, now)  # Another agent filled it.
         progress.receiver, progress.delivered_version = probe.identity, 0
+    return notice
 
 
 def _restored(found: Survey, state: RunningState) -> str | None:
     progress, probe = state.progress, found.probe
     if max(found.noted_version, probe.version if probe else 0) > progress.version:
-        return "the database"
+        return "The database"
     if probe and probe.identity == progress.receiver:
-        return "the receiver" if 0 < probe.version < progress.delivered_version else None
+        return "The receiver" if 0 < probe.version < progress.delivered_version else None
     return None

@@ -8,6 +8,7 @@ from pushsync_plugin.cycle.receipts import acknowledge
 from pushsync_plugin.storage.agenda import (
     ADMIT,
     CAUSED,
+    DOUBT,
     ECHO,
     EDIT,
     EXPORT,
@@ -24,38 +25,39 @@ from pushsync_plugin.storage.agenda import (
     Route,
 )
 from pushsync_plugin.storage.agent import REMOVE_STRAYS, REPAIR, REPORT, RunningState
-from pushsync_plugin.storage.ledger import IN_DOUBT, UNKNOWN, Entry
+from pushsync_plugin.storage.ledger import IN_DOUBT, UNKNOWN, UNSEEN, Entry
 
-ADOPTION = Route(EXPORT, HOST, WHOLE_SITE, RESEND)
+ADOPTION = Route(WITHDRAWAL, HOST, WHOLE_SITE, CAUSED | DOUBT)
+"""Withdraws each key that may not be there, and puts all others in doubt."""
 REFILL = Route(EXPORT, HOST, WHOLE_SITE, LOAD | RETRY | FORCE)
 
 
-def recheck(state: RunningState, now: float, reasons: int = 0, urgency: int = EDIT) -> None:
+def recheck(state: RunningState, now: float, reasons: int = LOAD, urgency: int = EDIT) -> None:
     """Check the rights of all that the receiver holds, and then compare the whole site."""
     state.agenda.add_walk(Route(WITHDRAWAL, LEDGER, WHOLE_SITE, reasons & CAUSED), now)
-    state.agenda.add_walk(Route(urgency, HOST, WHOLE_SITE, LOAD | reasons), now)
+    state.agenda.add_walk(Route(urgency, HOST, WHOLE_SITE, reasons), now)
     if state.failures.size:
-        state.agenda.add_walk(Route(urgency, FAILED, WHOLE_SITE, LOAD | reasons), now)
+        state.agenda.add_walk(Route(urgency, FAILED, WHOLE_SITE, reasons), now)
 
 
 def reconfigured(state: RunningState, now: float, resend: bool) -> None:
     if resend:
         state.ledger.doubted_up_to = state.progress.version
-    recheck(state, now, RETRY, EXPORT)
+    recheck(state, now, LOAD | RETRY, EXPORT)
 
 
 def new_receiver(state: RunningState, now: float) -> None:
     state.forget_receiver()
     state.progress.receiver = state.progress.rebuild = None
     state.progress.delivered_version = 0
-    recheck(state, now, RETRY, EXPORT)
+    recheck(state, now, LOAD | RETRY, EXPORT)
 
 
 def adopt(state: RunningState, now: float) -> None:
     """Take nothing for granted: the receiver may hold any key, in any version."""
     state.ledger.doubted_up_to = state.progress.version
-    state.agenda.add_walk(Route(WITHDRAWAL, LEDGER, WHOLE_SITE, CAUSED), now)
     state.agenda.add_walk(ADOPTION, now)
+    recheck(state, now, LOAD | CAUSED | RETRY, EXPORT)
     remove_strays(state, now)
 
 
@@ -97,7 +99,7 @@ def doubt(state: RunningState, now: float, keys: list[str], echo_after: float) -
 def hold(state: RunningState, now: float, copies: Iterable[tuple[str, str | None]]) -> None:
     """The receiver has these keys, under these ids of its own, in some version."""
     for key, remote_id in copies:
-        entry = state.ledger.get(key) or Entry("", IN_DOUBT, UNKNOWN, UNKNOWN, 0)
+        entry = state.ledger.get(key) or Entry("", IN_DOUBT, UNKNOWN, UNSEEN, 0)
         remote_id = entry.remote_id or remote_id
         doubted = entry._replace(state=IN_DOUBT, remote_id=remote_id, silent_removal=False)
         state.ledger.write({key: doubted})

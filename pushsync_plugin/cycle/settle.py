@@ -15,6 +15,8 @@ from pushsync_plugin.storage.agenda import (
     RECEIPT,
     RESEND,
     RETRY,
+    STUCK,
+    SUSPECT,
     WITHDRAWAL,
 )
 from pushsync_plugin.storage.agent import RunningState
@@ -27,6 +29,7 @@ from pushsync_plugin.storage.ledger import (
     NOTED,
     PENDING,
     UNKNOWN,
+    UNSEEN,
     Entry,
 )
 from pushsync_plugin.storage.runs import Run
@@ -40,6 +43,10 @@ class Tally:
     withdrawn: int = 0
     refusals: list[str] = field(default_factory=list)
     unavailable: Unavailable | None = None
+
+    @property
+    def answered(self) -> bool:
+        return bool(self.types or self.withdrawn or self.refusals)
 
     def added_to(self, run: Run, flight: Flight, now: float) -> Run:
         problems = flight.problems + self.refusals
@@ -67,7 +74,7 @@ def settle(
     entries: dict[str, Entry | None] = {}
     tickets: dict[Pending, list[Shipment]] = {}
     unconfirmed = None
-    for shipment in flight.shipments:
+    for place, shipment in enumerate(flight.shipments):
         key, outcome = shipment.key, outcomes[shipment.key]
         if isinstance(outcome, Refused):
             entries[key] = as_refused(state, shipment, outcome, version, now)
@@ -75,7 +82,7 @@ def settle(
             continue
         if isinstance(outcome, Unavailable):
             entries[key] = _unsure(state, shipment, IN_DOUBT, version, outcome.remote_id)
-            _requeue(state, flight, shipment, now)
+            _requeue(state, flight, place, now)
             if outcome.unanswered and echo_after is not None:
                 state.agenda.set_timer(ECHO, key, now + echo_after)
             if not tally.unavailable or outcome.retry_after:
@@ -116,9 +123,9 @@ def recover(state: RunningState, now: float, echo_after: float) -> None:
         return
     version, since, in_doubt = state.flight.value
     entries: dict[str, Entry | None] = {}
-    for key, ancestors, reasons in in_doubt:
+    for key, ancestors, exposure, reasons in in_doubt:
         shipment = Shipment(
-            key, ancestors, "", UNKNOWN, UNKNOWN, False, False, reasons, state.ledger.get(key)
+            key, ancestors, "", UNKNOWN, exposure, False, False, reasons, state.ledger.get(key)
         )
         entries[key] = _unsure(state, shipment, IN_DOUBT, version, None)
         state.agenda.add(key, WITHDRAWAL, since, reasons | AGAIN)
@@ -160,11 +167,12 @@ def _unsure(
     """The entry of a key of which the receiver may hold the old version or the new."""
     prior = shipment.prior
     same_exposure = prior is None or prior.state == NOTED or prior.exposure == shipment.exposure
+    unseen = prior is not None and prior.exposure == UNSEEN
     return Entry(
         _parent(state, shipment),
         standing,
         shipment.fingerprint,
-        shipment.exposure if same_exposure else UNKNOWN,
+        shipment.exposure if same_exposure else UNSEEN if unseen else UNKNOWN,
         version,
         remote_id or (prior.remote_id if prior else None),
         shipment.known or bool(prior and prior.known),
@@ -194,9 +202,13 @@ def as_refused(
     return entry
 
 
-def _requeue(state: RunningState, flight: Flight, shipment: Shipment, now: float) -> None:
-    urgency, since = (flight.urgency if shipment.type else WITHDRAWAL), flight.since
-    # One that keeps failing alone steps aside, in case it is what brings the receiver down.
-    if len(flight.shipments) == 1 and state.progress.streak:
-        urgency, since = (urgency, now) if urgency == WITHDRAWAL else (DEFERRED, since)
-    state.agenda.add(shipment.key, urgency, since, shipment.reasons | AGAIN)
+def _requeue(state: RunningState, flight: Flight, place: int, now: float) -> None:
+    shipment = flight.shipments[place]
+    reasons = shipment.reasons | AGAIN
+    urgency = flight.urgency if shipment.type else min(flight.urgency, WITHDRAWAL)
+    if urgency in (STUCK, DEFERRED) or (len(flight.shipments) == 1 and state.progress.streak):
+        aside = STUCK if urgency <= WITHDRAWAL else DEFERRED
+        state.agenda.add(shipment.key, aside, flight.since, reasons | SUSPECT, turn=now)
+    else:
+        # In the same order, so that smaller and smaller batches close in on one that is at fault.
+        state.agenda.add(shipment.key, urgency, flight.since, reasons, flight.since + place / 1e6)

@@ -6,16 +6,16 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from xxhash import xxh3_64_intdigest, xxh32_intdigest
+from xxhash import xxh3_64_intdigest
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.cycle.profile import Scope, standing_of
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Snapshot
 from pushsync_plugin.records import ANONYMOUS, PUBLIC, Facts, Failure, Record
-from pushsync_plugin.storage.agenda import ADMIT, LOAD
+from pushsync_plugin.storage.agenda import ADMIT, LOAD, OPENED
 from pushsync_plugin.storage.agent import RunningState
-from pushsync_plugin.storage.ledger import UNKNOWN
+from pushsync_plugin.storage.ledger import IN_DOUBT, LEAVING, UNKNOWN, UNSEEN
 
 _BLANK = Record("", "")
 
@@ -57,16 +57,26 @@ class Viewer:
         self._complete = agent.context.complete
         self._ledger = state.ledger
         self._admitted = state.admitted
+        self._failures = state.failures
         self._blanks = {name: getattr(_BLANK, name) for name in scope.omit}
+        kind = type(agent)
+        plain = kind.essence is DataSyncAgent.essence and kind.takes is DataSyncAgent.takes
+        self.outlook = scope if plain and not agent.fills_records and not scope.since else None
+        """Equal for all viewers that see the same in keys that they load. None if it is unique."""
 
     def look(
-        self, snapshot: Snapshot, wanted: Mapping[str, int], window: tuple[Any, ...] = ()
+        self,
+        snapshot: Snapshot,
+        wanted: Mapping[str, int],
+        window: tuple[Any, ...] = (),
+        rights_only: bool = False,
     ) -> tuple[str | None, list[Sighting]]:
         """The principal's standing, and a sighting for each key with its reasons."""
         standing = standing_of(snapshot, self._scope.principal)
         principal = ANONYMOUS if standing is None else self._scope.principal
         found = snapshot.inspect(list(wanted), principal) if wanted else {}
         sightings, to_load = [], {}
+        loading = LOAD | OPENED if snapshot.rights_alter_content else LOAD
         for key, reasons in wanted.items():
             facts = found.get(key)
             if facts is None:
@@ -74,12 +84,15 @@ class Viewer:
             elif isinstance(facts, Failure):
                 sightings.append(Sighting(key, reasons, Verdict.UNDECIDED, problem=facts.reason))
             elif verdict := self._excluded(key, facts):
-                sightings.append(Sighting(key, reasons, verdict, facts))
-            else:
-                exposure = _exposure(
-                    PUBLIC if principal == ANONYMOUS else facts.readers, facts.hidden
+                # Whether it lies within the dates is not known, so it joins no scope.
+                sightings.append(
+                    Sighting(key, reasons & ~ADMIT if window else reasons, verdict, facts)
                 )
-                if reasons & LOAD or self._newly_exposed(key, exposure):
+            else:
+                readers = PUBLIC if principal == ANONYMOUS else facts.readers
+                exposure = _exposure(readers, facts.hidden, self._scope.omit)
+                asked = 0 if rights_only else reasons
+                if asked & loading or self._needs_loading(key, asked, exposure):
                     to_load[key] = (reasons, facts, exposure)
                 else:
                     sightings.append(Sighting(key, reasons, Verdict.PASSED, facts, exposure))
@@ -97,9 +110,13 @@ class Viewer:
             return Verdict.UNREADABLE
         return None if self._scope.covers(key, facts) else Verdict.OUT_OF_SCOPE
 
-    def _newly_exposed(self, key: str, exposure: int) -> bool:
+    def _needs_loading(self, key: str, reasons: int, exposure: int) -> bool:
         entry = self._ledger.get(key)
-        return entry is not None and entry.exposure != exposure
+        if entry is not None and entry.exposure not in (exposure, UNSEEN):
+            return True
+        return bool(reasons & OPENED) and (
+            entry is None or entry.state in (IN_DOUBT, LEAVING) or key in self._failures
+        )
 
     def _compare(
         self,
@@ -139,5 +156,5 @@ def _within(record: Record, field: str, start: float, end: float) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _exposure(readers: tuple[str, ...], hidden: tuple[str, ...]) -> int:
-    return xxh32_intdigest(repr((readers, hidden)).encode()) or 1
+def _exposure(*readers_and_secrets: tuple[str, ...]) -> int:
+    return xxh3_64_intdigest(repr(readers_and_secrets).encode()) or 1

@@ -66,7 +66,9 @@ class DataSyncTask:
                 cycle = Cycle(self.host, session, store, agent, self._stop, self._on_progress)
                 run = cycle.run(limit, manual)
                 if run is not None:
-                    level = logging.WARNING if run.error or run.failed else logging.INFO
+                    level = (
+                        logging.WARNING if run.error or run.failed or run.notice else logging.INFO
+                    )
                     log.log(level if run.noteworthy else logging.DEBUG, "%s: %s", self.name, run)
                     return run
         return Run(self.host.now())

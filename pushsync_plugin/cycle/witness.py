@@ -11,14 +11,21 @@ def note_version(host: Host, agent_id: str, version: int) -> None:
     # Only a hint: a folder that cannot be written must not stop the sending.
     with suppress(OSError):
         _folder(host).mkdir(parents=True, exist_ok=True)
-        (_folder(host) / agent_id).write_text(str(version))
+        (path := _folder(host) / agent_id).touch()
+        path.write_text(f"{version} {_inodes(path)}")
 
 
 def noted_version(host: Host, agent_id: str) -> int:
+    """At least this version was issued. A note that was itself put back may have missed some."""
     try:
-        return int((_folder(host) / agent_id).read_text())
+        version, _, inodes = (path := _folder(host) / agent_id).read_text().partition(" ")
+        return int(version) + (inodes != _inodes(path))
     except (OSError, ValueError):
         return 0
+
+
+def _inodes(path: Path) -> str:
+    return f"{path.stat().st_ino} {path.parent.stat().st_ino}"
 
 
 def forget_versions(host: Host) -> None:

@@ -15,7 +15,7 @@ from pushsync_plugin.demo.entries import (
     parse_members,
     parse_name,
 )
-from pushsync_plugin.demo.model import TOP, Group, Node, Site, Upload, depend_on
+from pushsync_plugin.demo.model import TOP, Group, Node, Place, Site, Upload, depend_on
 from pushsync_plugin.errors import UsageError
 from pushsync_plugin.records import ANONYMOUS
 
@@ -69,7 +69,7 @@ class Editor:
         for edge in edges:
             site.edges.remove(edge)
             site.guard.remove(edge[1])
-            del site.nodes[edge[1]]
+            del site.nodes[edge[1]], site.places[edge[1]]
         site.size.change(-len(edges))
         signals.deleted.send(self._sender, key=key)
         return len(edges)
@@ -169,6 +169,7 @@ class Editor:
             if value != getattr(Node, field):
                 setattr(node, field, value)
         node.modified = self._now
+        self.site.note_place(key, node)
         self._link(node.parent, key)
         self._introduce(node.read or ())
 
@@ -180,6 +181,8 @@ class Editor:
             signals.moved.send(self._sender, key=key)
         for field in changed:
             setattr(node, field, values[field])
+        if changed.intersection(Place._fields):
+            self.site.note_place(key, node)
         if changed.intersection(PROTECTION):
             self._introduce(node.read or ())
             signals.protection_changed.send(self._sender, key=key)

@@ -51,6 +51,15 @@ class Node(Persistent):
     file: Upload | None = None
 
 
+class Place(NamedTuple):
+    """All of a node that decides who may read it."""
+
+    type: str
+    parent: str
+    read: tuple[str, ...] | None
+    expires: float | None
+
+
 class Group(Persistent):
     def __init__(self) -> None:
         self.members = OOTreeSet()
@@ -63,6 +72,8 @@ class Site(Persistent):
 
     def __init__(self) -> None:
         self.nodes = OOBTree()
+        # Each node's Place as a plain tuple, so that checking rights wakes none of them.
+        self.places = OOBTree()
         self.size = Length()
         # Pairs of parent and child, so that walking a tree wakes none of its nodes.
         self.edges = OOTreeSet()
@@ -73,6 +84,17 @@ class Site(Persistent):
         # The digest of each loaded programme, and the origin and key that it had.
         self.programmes = OOBTree()
         self.guard = ParentGuard()
+
+    def note_place(self, key: str, node: Node) -> None:
+        # Merging two editors' changes compares the values, so none of them may hold a None.
+        read, expires = (() if v is None else (v,) for v in (node.read, node.expires))
+        self.places[key] = (node.type, node.parent, read, expires)
+
+    def place(self, key: str) -> Place | None:
+        if (stored := self.places.get(key)) is None:
+            return None
+        type_, parent, read, expires = stored
+        return Place(type_, parent, read[0] if read else None, expires[0] if expires else None)
 
     def children(self, parent: str, after: str | None = None) -> Iterator[str]:
         return _paired_with(self.edges, parent, after)

@@ -69,7 +69,7 @@ def when(moment: str | float, pattern: str = "%a %d %b %Y, %H:%M %Z") -> str:
 def about(key: str) -> dict[str, Any]:
     """What the top of every page of an object shows."""
     node, rights = current.readable_node(key), current.rights()
-    path = rights.beneath(node.parent).path
+    path = rights.path_to(node.parent)
     return {"key": key, "node": node, "facts": rights.facts(node), "path": path}
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pushsync_plugin.demo.model import CATEGORY, TOP, Node, Site
+from pushsync_plugin.demo.model import CATEGORY, TOP, Node, Place, Site
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, PUBLIC, Ancestor, Facts
 
 
@@ -14,21 +14,21 @@ class Inheritance(NamedTuple):
     readers: tuple[str, ...] = PUBLIC
     hidden: tuple[str, ...] = ()
     changes_at: float | None = None
-    path: tuple[Ancestor, ...] = ()
 
 
 class Rights:
     """One principal's view of the site at one moment. It works out each parent only once."""
 
     def __init__(self, site: Site, principal: str, now: float) -> None:
-        self._nodes = site.nodes
+        self._site = site
         self._now = now
         self._reads_everything = principal == EVERYTHING
         self._acts_as = frozenset({ANONYMOUS, principal, *site.groups_of(principal)})
         self._handed_down = {TOP: Inheritance()}
+        self._paths: dict[str, tuple[Ancestor, ...]] = {TOP: ()}
 
-    def facts(self, node: Node) -> Facts:
-        ancestors, readable, readers, hidden, changes_at, _ = self.beneath(node.parent)
+    def facts(self, node: Node | Place) -> Facts:
+        ancestors, readable, readers, hidden, changes_at = self._beneath(node.parent)
         if (read := node.read) is not None:
             readers = read
             readable = self._reads_everything or not self._acts_as.isdisjoint(read)
@@ -40,25 +40,37 @@ class Rights:
         record_type = None if node.type == CATEGORY else node.type
         return Facts(record_type, ancestors, readable, readers, hidden, changes_at)
 
-    def beneath(self, parent: str) -> Inheritance:
+    def path_to(self, parent: str) -> tuple[Ancestor, ...]:
+        """The readable ancestors of the parent's children."""
+        if parent not in self._paths:
+            inheritance = self._beneath(parent)
+            hidden, path = set(inheritance.hidden), self._paths[TOP]
+            for key in inheritance.ancestors:
+                if key not in self._paths:
+                    node = self._site.nodes[key]
+                    shown = () if key in hidden else (Ancestor(key, node.title, node.type),)
+                    self._paths[key] = path + shown
+                path = self._paths[key]
+        return self._paths[parent]
+
+    def _beneath(self, parent: str) -> Inheritance:
         return self._handed_down.get(parent) or self._work_out(parent)
 
     def _work_out(self, parent: str) -> Inheritance:
         trail = []
         key = parent
         while key not in self._handed_down:
-            node = self._nodes[key]
+            if (node := self._site.place(key)) is None:
+                raise KeyError(key)
             trail.append((key, node))
             key = node.parent
         for key, node in reversed(trail):
             facts = self.facts(node)
-            path = self._handed_down[node.parent].path
             self._handed_down[key] = Inheritance(
                 (*facts.ancestors, key),
                 facts.readable,
                 facts.readers,
                 facts.hidden if facts.readable else (*facts.hidden, key),
                 facts.changes_at,
-                (*path, Ancestor(key, node.title, node.type)) if facts.readable else path,
             )
         return self._handed_down[parent]

@@ -1,26 +1,26 @@
 """The sample site as pushsync's jobs see it."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from itertools import islice, starmap
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ZODB.POSException import POSKeyError
 
-from pushsync_plugin.demo.model import VIEW_PATH, Node, Upload, site_in
+from pushsync_plugin.demo.model import VIEW_PATH, Node, Place, Upload, site_in
 from pushsync_plugin.demo.rights import Rights
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Snapshot
 from pushsync_plugin.records import Facts, Failure, File, Page, Person, Record
 from pushsync_plugin.trees import walk_tree
 
-Answer = TypeVar("Answer")
+_MOST_COUNTED = 50_000
 
 
 class SiteSnapshot(Snapshot):
+    rights_alter_content = False
+
     def __init__(self, connection: Any, now: float) -> None:
         self._connection = connection
         self._site = site_in(connection)
@@ -35,13 +35,25 @@ class SiteSnapshot(Snapshot):
     def inspect(self, keys: Sequence[str], principal: str) -> dict[str, Facts | Failure]:
         self._connection.cacheGC()
         rights = self._rights_of(principal)
-        return self._for_each(keys, lambda key, node: rights.facts(node))
+        places = ((key, self._site.place(key)) for key in keys)
+        return {key: rights.facts(place) for key, place in places if place}
 
     def load(self, keys: Sequence[str], principal: str) -> dict[str, Record | Failure]:
-        return self._for_each(keys, partial(self._record, self._rights_of(principal)))
+        rights, find = self._rights_of(principal), self._site.nodes.get
+        nodes = {key: node for key in keys if (node := find(key)) is not None}
+        if self._prefetch(nodes.values()):
+            parents = {self._site.places[key][1] for key in nodes}
+            self._prefetch(filter(None, map(find, parents)))
+        records: dict[str, Record | Failure] = {}
+        for key, node in nodes.items():
+            try:
+                records[key] = self._record(rights, key, node)
+            except POSKeyError as error:
+                records[key] = Failure(describe(error))
+        return records
 
     def walk(self, root: str | None, cursor: Any, limit: int) -> Page:
-        nodes = self._site.nodes
+        nodes = self._site.places
         if root is None:
             keys = list(islice(nodes.keys(min=cursor or "", excludemin=True), limit))
             return Page(keys, keys[-1] if len(keys) == limit else None)
@@ -50,7 +62,10 @@ class SiteSnapshot(Snapshot):
         return walk_tree(self._site.children, root, cursor, limit)
 
     def count(self, root: str | None) -> int | None:
-        return self._site.size() if root is None else None
+        if root is None:
+            return self._site.size()
+        keys, more = walk_tree(self._site.children, root, None, _MOST_COUNTED)
+        return None if more else len(keys)
 
     def principals(self, query: str, limit: int) -> list[tuple[str, str]]:
         wanted = query.casefold()
@@ -67,22 +82,6 @@ class SiteSnapshot(Snapshot):
             self._rights[principal] = Rights(self._site, principal, self._now)
         return self._rights[principal]
 
-    def _for_each(
-        self, keys: Sequence[str], answer: Callable[[str, Node], Answer]
-    ) -> dict[str, Answer | Failure]:
-        find = self._site.nodes.get
-        nodes = {key: node for key in keys if (node := find(key)) is not None}
-        if self._prefetch(nodes.values()):
-            with suppress(POSKeyError):  # It is reported below, for that object alone.
-                self._prefetch(filter(None, map(find, {node.parent for node in nodes.values()})))
-        answers: dict[str, Answer | Failure] = {}
-        for key, node in nodes.items():
-            try:
-                answers[key] = answer(key, node)
-            except POSKeyError as error:
-                answers[key] = Failure(describe(error))
-        return answers
-
     def _prefetch(self, nodes: Iterable[Node]) -> bool:
         """Ask the server at once for all that are not in memory. Return whether any were not."""
         ghosts = [node._p_oid for node in nodes if node._p_changed is None]
@@ -98,7 +97,7 @@ class SiteSnapshot(Snapshot):
             description=node.description,
             text=node.text,
             url=self._site.url(key),
-            path=rights.beneath(node.parent).path,
+            path=rights.path_to(node.parent),
             start=datetime.fromisoformat(node.start) if node.start else None,
             end=datetime.fromisoformat(node.end) if node.end else None,
             modified=datetime.fromtimestamp(node.modified, UTC),

@@ -8,8 +8,10 @@ from persistent import Persistent
 
 from pushsync_plugin.storage.queue import Queue
 
-# Urgencies. DEFERRED is for a record that alone seems to bring the receiver down.
-WITHDRAWAL, EDIT, EXPORT, DEFERRED, NOTHING = range(5)
+# Urgencies. At WITHDRAWAL only rights are checked, and only what they call for is sent.
+# A change that fails alone may be what brings the receiver down, so it leaves the others' way:
+# to STUCK if it is urgent, which each cycle tries first and then passes over, else to DEFERRED.
+STUCK, WITHDRAWAL, EDIT, EXPORT, DEFERRED, NOTHING = range(6)
 
 # Why a key is looked at. Reasons add up, and none at all means "check its rights".
 LOAD = 1  # compare its content too
@@ -20,6 +22,8 @@ DOUBT = 16  # withdraw it although the ledger does not know it
 ADMIT = 32  # it joins the scope of an agent that started from now
 CREATED = 64
 EDITED = 128
+OPENED = 256  # it may have become readable, so compare its content unless it is there already
+SUSPECT = 512  # it failed alone, and has not been edited since
 RESEND = LOAD | CAUSED | RETRY | FORCE | DOUBT
 
 # What a walk goes through.
@@ -38,6 +42,7 @@ VISIBILITY, REFUSAL, REFUSED_WITHDRAWAL, ECHO, RECEIPT = (
 
 class Item(NamedTuple):
     urgency: int
+    turn: float
     since: float
     reasons: int
     stamp: int
@@ -87,8 +92,8 @@ class Agenda(Persistent):
     def backlog(self) -> int:
         return self._keys.size + self._walk_backlog
 
-    def urgency(self) -> int:
-        ranks = (self._keys.first_rank(), self._walks.first_rank())
+    def urgency(self, at_most: int = STUCK) -> int:
+        ranks = (self._keys.first_rank(at_most), self._walks.first_rank(at_most))
         return min((rank for rank in ranks if rank is not None), default=NOTHING)
 
     def oldest(self) -> float | None:
@@ -98,10 +103,12 @@ class Agenda(Persistent):
             firsts += [walk.since for _, walk in islice(self.walks(urgency), 1)]
         return min(firsts, default=None)
 
-    def add(self, key: str, urgency: int, since: float, reasons: int) -> None:
+    def add(self, key: str, urgency: int, since: float, reasons: int, turn: float = 0) -> None:
+        turn = turn or since
         if old := self._keys.get(key):
-            urgency, since, reasons = min(urgency, old[0]), min(since, old[1]), reasons | old[2]
-        self._keys.put(key, (urgency, since, reasons, self._next_stamp()))
+            urgency, turn, since = min(urgency, old[0]), min(turn, old[1]), min(since, old[2])
+            reasons |= old[3] & ~SUSPECT if reasons & EDITED else old[3]
+        self._keys.put(key, (urgency, turn, since, reasons, self._next_stamp()))
 
     def keys(self, urgency: int) -> Iterator[tuple[str, Item]]:
         return ((key, Item(*value)) for key, value in self._keys.ranked(urgency))

@@ -144,6 +144,9 @@ class RunningState(Persistent):
         value = self.failures.get(key)
         return value and FailedRecord(key, *value)
 
+    def strangers(self, keys: list[str]) -> list[str]:
+        return [key for key in keys if key not in self.failures and not self.ledger.get(key)]
+
     @property
     def too_many_missing(self) -> bool:
         return self.missing.size * 5 > self.ledger.size

@@ -16,6 +16,8 @@ AWAITING_RECEIPT = (PENDING, LEAVING)
 
 UNKNOWN = 0
 """A fingerprint or exposure that equals no real one."""
+UNSEEN = -1
+"""The exposure of a copy that something else may have put at the receiver."""
 
 _TOP = ""
 
@@ -25,7 +27,7 @@ class Entry(NamedTuple):
     state: int
     fingerprint: int
     exposure: int
-    """A fingerprint of its readers and hidden ancestors."""
+    """A fingerprint of its readers, its hidden ancestors and the fields left out."""
     version: int
     remote_id: str | None = None
     known: bool = False

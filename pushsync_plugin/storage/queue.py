@@ -35,8 +35,8 @@ class Queue(Persistent):
             self._order.remove((*old[:2], name))
             self.size -= 1
 
-    def first_rank(self) -> Any:
-        return self._order.minKey()[0] if self.size else None
+    def first_rank(self, lowest: Any) -> Any:
+        return next(iter(self._order.keys((lowest,))), (None,))[0] if self.size else None
 
     def ranked(self, rank: Any) -> Iterator[tuple[Any, Any]]:
         """The names and values whose first item is this rank, in order."""

@@ -23,6 +23,7 @@ class Run:
     """What stopped the cycle."""
     refusal: str = ""
     """Why the last of the failed records failed."""
+    notice: str = ""
 
     @property
     def moved(self) -> int:
@@ -31,7 +32,7 @@ class Run:
 
     @property
     def noteworthy(self) -> bool:
-        return bool(self.examined or self.error)
+        return bool(self.examined or self.error or self.notice)
 
     def __str__(self) -> str:
         types = ", ".join(f"{count:,} {name}" for name, count in sorted(self.types.items()))
@@ -39,6 +40,7 @@ class Run:
             f"sent {self.sent:,}{f' ({types})' if types else ''}, withdrew {self.withdrawn:,}, "
             f"failed {self.failed:,}, examined {self.examined:,} in {self.seconds:.2f} s"
         )
+        line += f". {self.notice}" if self.notice else ""
         return f"{line}; stopped: {self.error}" if self.error else line
 
 

@@ -1,10 +1,23 @@
 """What goes out, and in which order."""
 
 import time
+from unittest.mock import patch
+
+import pytest
 
 from pushsync_plugin.changes import Unavailable
+from pushsync_plugin.cycle import sharing
 from pushsync_plugin.cycle.task import DataSyncTask
+from tests.memory_host import MemorySnapshot
 from tests.memory_receiver import attach, filled
+
+
+@pytest.fixture
+def loaded(monkeypatch):
+    """The keys whose content the host was asked for."""
+    keys, load = [], MemorySnapshot.load
+    monkeypatch.setattr(MemorySnapshot, "load", lambda s, k, p: keys.extend(k) or load(s, k, p))
+    return keys
 
 
 def many(site, count, parent="event"):
@@ -98,7 +111,7 @@ def test_a_record_that_brings_the_receiver_down_blocks_no_other_and_does_not_fai
     many(site, 200)
     receiver = attach(site)
     receiver.on_push = lambda changes: any(c.key == "t077" for c in changes) and Unavailable("500")
-    for _ in range(25):
+    for _ in range(4):
         site.manager.run("search")
     [status] = site.manager.status()
     assert (len(receiver.records), status.backlog, status.failed) == (201, 1, 0)
@@ -148,3 +161,67 @@ def test_the_run_log_says_how_many_of_which_types_and_what_went_wrong(site):
         "It is not welcome.",
     )
     assert outage.error == "The receiver is down."
+
+
+def test_a_change_of_rights_loads_only_what_it_affects_unless_rights_alter_content(site, loaded):
+    site.put("private", "event", read=["group:other"])
+    receiver = filled(site, principal="user:u")
+    loaded.clear()
+    site.set_group("other", ["u"])
+    site.manager.run("search")
+    assert loaded == receiver.traffic == ["private"]
+    with patch.object(MemorySnapshot, "rights_alter_content", True):
+        site.set_group("third", ["u"])
+        site.manager.run("search")
+    assert loaded[1:] == ["event", "private", "talk"]
+
+
+def test_agents_share_a_load_but_not_across_principals_or_a_later_edit(site, loaded, monkeypatch):
+    monkeypatch.setattr(sharing, "FRESH_FOR", 600)
+    receivers = [attach(site, name) for name in ("first", "second", "late")]
+    attach(site, "staff", principal="group:staff")
+    for name in ("first", "second", "staff"):
+        site.manager.run(name)
+    assert loaded == ["event", "talk"] * 2
+    site.protect("cat", [])
+    site.manager.run("late")
+    assert [len(receiver.traffic) for receiver in receivers] == [2, 2, 0]
+
+
+@pytest.mark.parametrize("edit", ["retitle", "protect", "delete"])
+@pytest.mark.parametrize("unanswered", [False, True])
+def test_nor_does_it_when_it_is_urgent_or_times_out(site, edit, unanswered):
+    many(site, 5)
+    receiver = filled(site, principal="everything")
+    poison = Unavailable("500", unanswered=unanswered)
+    receiver.on_push = lambda changes: any(c.key in ("t001", "t003") for c in changes) and poison
+    for key in ("t001", "t003"):
+        {
+            "retitle": lambda key: site.change(key, title="Poison"),
+            "protect": lambda key: site.protect(key, []),
+            "delete": site.delete,
+        }[edit](key)
+    for number in range(8):
+        site.put(f"new{number}")
+        site.skew += 400
+        DataSyncTask(site, "search").run()
+    assert "new7" in receiver.records
+    [status] = site.manager.status()
+    assert (status.state, status.backlog, status.failed) == ("failing", 2, 0)
+
+
+@pytest.mark.parametrize("failures", [1, 2, 6])
+def test_after_an_outage_withdrawals_still_go_before_all_that_was_in_doubt(site, failures):
+    receiver = filled(site)
+    site.category("other")
+    many(site, 20, "other")
+    receiver.on_push = lambda changes: Unavailable("Timed out.", unanswered=True)
+    site.manager.run("search")
+    site.protect("cat", [])
+    for _ in range(failures):
+        site.skew += 100
+        site.manager.run("search")
+    receiver.on_push = None
+    site.manager.run("search")
+    assert sorted(receiver.traffic[:2]) == ["-event", "-talk"]
+    assert len(receiver.records) == 20

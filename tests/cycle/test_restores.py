@@ -86,3 +86,28 @@ def test_a_copy_of_the_site_pushes_nothing_until_it_is_confirmed(site):
     site.manager.confirm("search")
     site.manager.run("search")
     assert list(receiver.records) == ["event"]
+
+
+def test_a_restore_shows_as_backlog_and_the_run_says_what_may_remain(restored):
+    host, _ = restored
+    assert host.manager.status()[0].backlog == 1
+    assert "cannot be listed" in host.manager.run("search").notice
+    assert "restored from a backup" in host.manager.status()[0].summary
+
+
+def test_a_data_folder_that_was_put_back_too_is_noticed_once(site, tmp_path):
+    receiver = filled(site)
+    shutil.copytree(site.data_dir, tmp_path / "backup")
+    shutil.rmtree(site.data_dir)
+    (tmp_path / "backup").rename(site.data_dir)
+    for _ in range(2):
+        site.manager.run("search")
+    assert receiver.traffic == ["event", "talk"]
+
+
+def test_an_adoption_withdraws_before_it_sends(site):
+    site.protect("talk", [])
+    receiver = attach(site, options={"adopt": True}, batch=1)
+    site.manager.run("search")
+    assert receiver.traffic == ["-talk", "event"]
+    assert receiver.batches[1][0].in_doubt

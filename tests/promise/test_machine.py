@@ -12,7 +12,7 @@ from tests.promise.machine import Promise
 EXAMPLES = int(os.environ.get("PUSHSYNC_EXAMPLES", 150))
 
 
-def explore(examples, **options):
+def explore(examples):
     seeded = settings(
         max_examples=examples,
         stateful_step_count=25,
@@ -21,7 +21,8 @@ def explore(examples, **options):
         deadline=None,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
-        **options,
+        # Shrinking a failure takes many minutes, so only the long form does it.
+        phases=list(Phase) if EXAMPLES > 1000 else [Phase.generate],
     )
     run_state_machine_as_test(Promise, settings=seeded)
 
@@ -60,4 +61,4 @@ PLANTED_FAULTS = {
 def test_the_machine_finds_a_planted_fault(fault, monkeypatch):
     monkeypatch.setattr(*PLANTED_FAULTS[fault])
     with pytest.raises(AssertionError):
-        explore(2000, phases=[Phase.generate])
+        explore(2000)
