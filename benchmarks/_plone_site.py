@@ -103,7 +103,7 @@ class Ours(Plain):
 
     def export(self):
         for name in self.manager.agent_names():
-            self.manager.remove_agent(name, withdraw=True)
+            self.manager.remove_agent(name)
         Zope2.DB.cacheMinimize()
         with self.timed():
             self.manager.add_agent("site", "opensearch", settings=self.settings)

@@ -22,6 +22,8 @@ PYTHON = ROOT / ".venv-plone/bin/python"
 PEER = ROOT / ".venv-plone/peer"
 PEER_NAME = "collective.elasticsearch"
 INTERVAL = 0.2
+# A Java server that has just started spends more on compiling than on indexing.
+_WARM_UPS = 10
 INDEXES = {"ours": "site", "peer": "plone-portal_catalog"}
 PUBLIC = {
     "ours": {"match_all": {}},
@@ -48,7 +50,17 @@ def measure(scale: float) -> Iterator[Row]:
                     "count"
                 ]
 
-            export = _in_turn(2, {kind: sites[kind] for kind in INDEXES}, "export", min)
+            def exporting(kind):
+                def into_new_index(work):
+                    if engine.indexes(f"{INDEXES[kind]}*"):
+                        engine.drop(f"{INDEXES[kind]}*")
+                    return sites[kind](work)
+
+                return into_new_index
+
+            for _ in range(_WARM_UPS):
+                exporting("ours")("export")
+            export = _in_turn(2, {kind: exporting(kind) for kind in INDEXES}, "export", min)
             assert min(map(found, INDEXES)) > pages
             rates = {kind: pages / seconds for kind, seconds in export.items()}
             detail = f"{size}: {rates['ours']:,.0f} and {rates['peer']:,.0f} records a second"

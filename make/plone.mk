@@ -11,4 +11,4 @@ $(PLONE_VENV)/installed: setup.py make/plone.mk
 	touch $@
 
 test-plone: $(PLONE_VENV)/installed
-	$(PLONE_VENV)/bin/pytest -q tests/hosts/plone
+	$(PLONE_VENV)/bin/pytest -q --disable-warnings tests/hosts/plone
