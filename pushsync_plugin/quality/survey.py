@@ -14,7 +14,7 @@ from pushsync_plugin.distributed import celery_workers, has_celery
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
 from pushsync_plugin.plugin import open_store
-from pushsync_plugin.quality.base import DATASET, TIME
+from pushsync_plugin.quality.base import DATASET, TIME, Distribution
 from pushsync_plugin.quality.parts import OpenSurvey, check_batch, check_dataset, open_survey
 from pushsync_plugin.quality.registry import catalogue
 from pushsync_plugin.quality.stored import Reports, Survey, annex_name, outlook_of, reports_of, take
@@ -127,11 +127,10 @@ def _complete(
         for done, _ in enumerate(spread(check_batch, batch_calls()), 1):
             on_batch(done)
         with open_survey(host, name, survey_id) as opened:
-            judged = [
-                each for each, _, level, _ in opened.survey.checks if level in (DATASET, TIME)
-            ]
-        # The time checks take longest, so they go first.
-        calls = [ours | {"check": each, "batches": batches} for each in reversed(judged)]
+            # The charts are quickest. Done last, they leave no worker idle for long.
+            checks = sorted(opened.survey.checks, key=lambda check: check[3] == Distribution.kind)
+        judged = (each for each, _, level, _ in checks if level in (DATASET, TIME))
+        calls = [ours | {"check": each, "batches": batches} for each in judged]
         deque(spread(check_dataset, calls), maxlen=0)
         with open_survey(host, name, survey_id) as opened:
             _publish(opened, host.now())
