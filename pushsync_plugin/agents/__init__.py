@@ -1,4 +1,4 @@
-"""Agents: the base class, and one module for each receiver."""
+"""Agents: the base class, and a module or package for each receiver."""
 
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
 

@@ -20,7 +20,7 @@ from pushsync_plugin.agents.http import (
     Reply,
     RequestFailed,
 )
-from pushsync_plugin.agents.replies import quotable
+from pushsync_plugin.agents.http.replies import quotable
 from pushsync_plugin.changes import (
     DELIVERED,
     Change,

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from zope.interface import Interface
 
 from pushsync_plugin.agents.http import IHttpSettings
-from pushsync_plugin.agents.session import tls_context
+from pushsync_plugin.agents.http.session import tls_context
 from pushsync_plugin.errors import PushSyncError, describe
 from pushsync_plugin.settings import names_variable
 

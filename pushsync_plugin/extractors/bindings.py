@@ -47,7 +47,7 @@ class Extractor:
 def broker_type() -> Any:
     """As much of an agent type as it takes to check the broker's settings and make their form."""
     agent_type = load_agent_type("amqp")  # Says which extra is missing, if one is.
-    from pushsync_plugin.agents.amqp_broker import IBrokerSettings
+    from pushsync_plugin.agents.amqp.broker import IBrokerSettings
     from pushsync_plugin.agents.remote import check_tls
 
     return SimpleNamespace(

@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 import orjson
 import pytest
 
-from pushsync_plugin.agents import citadel_search
-from pushsync_plugin.agents.citadel import CitadelAgent
-from pushsync_plugin.agents.citadel_documents import key_in
+from pushsync_plugin.agents.citadel import CitadelAgent, search
+from pushsync_plugin.agents.citadel.documents import key_in
 from pushsync_plugin.changes import Change, Delivered, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError, RecordError
 from pushsync_plugin.records import PUBLIC, Ancestor, File, Person, Record
@@ -302,7 +301,7 @@ def test_requests_go_in_parallel(citadel, sender_with):
 def test_many_records_are_looked_up_in_few_searches_and_listed_once(
     citadel, sender_with, monkeypatch
 ):
-    monkeypatch.setattr(citadel_search, "_PAGE", 7)
+    monkeypatch.setattr(search, "_PAGE", 7)
     records = [attachment(), *(Record(f"talk {n}", "talk", readers=()) for n in range(249))]
     sender = sender_with()
     sender.send(*records)

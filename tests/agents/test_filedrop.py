@@ -2,7 +2,6 @@ import subprocess
 
 import pytest
 
-from pushsync_plugin.agents import filedrop
 from pushsync_plugin.agents.filedrop import FiledropAgent
 from pushsync_plugin.errors import SettingError
 from pushsync_plugin.plugin import open_store
@@ -115,7 +114,7 @@ def test_a_file_that_is_still_being_written_is_left_alone(host, pipeline, monkey
     assert waiting(host) == ["a", "b"]
     pipeline.acknowledge(package, "a,ok\nb,rejected,No su")
     whole = "a,ok\nb,rejected,No such locus"
-    monkeypatch.setattr(filedrop.time, "sleep", lambda _: pipeline.acknowledge(package, whole))
+    monkeypatch.setattr("time.sleep", lambda _: pipeline.acknowledge(package, whole))
     waiting(host)
     assert waiting(host) == []
     assert [each.reason for each in host.manager.failed("drop")] == ["No such locus"]

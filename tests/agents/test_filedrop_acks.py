@@ -1,6 +1,6 @@
 import pytest
 
-from pushsync_plugin.agents.filedrop_acks import LARGEST, Contents, read_acknowledgement
+from pushsync_plugin.agents.filedrop.acks import LARGEST, Contents, read_acknowledgement
 from pushsync_plugin.changes import DELIVERED, Refused
 
 SAID = {"t1": DELIVERED, "t2": Refused("Žádný gene, no locus"), "-3": DELIVERED, "t12": DELIVERED}

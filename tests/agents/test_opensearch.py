@@ -5,8 +5,8 @@ from secrets import token_hex
 import orjson
 import pytest
 
-from pushsync_plugin.agents import opensearch_index
 from pushsync_plugin.agents.opensearch import OpenSearchAgent
+from pushsync_plugin.agents.opensearch import index as opensearch_index
 from pushsync_plugin.changes import DELIVERED, Change, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError, RecordError
 from pushsync_plugin.records import PUBLIC, Record

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from pushsync_plugin.agents import AgentContext, sqlite
+from pushsync_plugin.agents import AgentContext
 from pushsync_plugin.agents.sqlite import SqliteAgent
-from pushsync_plugin.agents.sqlite_search import Part
+from pushsync_plugin.agents.sqlite import agent as sqlite
+from pushsync_plugin.agents.sqlite.search import Part
 from pushsync_plugin.changes import DELIVERED, Change, Unavailable
 from pushsync_plugin.errors import ReceiverError, UsageError
 from pushsync_plugin.records import Person, Record

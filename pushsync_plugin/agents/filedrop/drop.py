@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from pushsync_plugin.agents.filedrop_places import Declined, Folder, Ftp, Place
+from pushsync_plugin.agents.filedrop.places import Declined, Folder, Ftp, Place
 from pushsync_plugin.agents.remote import explain, within
 from pushsync_plugin.errors import ReceiverError, SettingError
 
@@ -18,10 +18,10 @@ _FAREWELL = 1.0
 
 def sftp_module() -> ModuleType:
     try:
-        from pushsync_plugin.agents import filedrop_sftp
+        from pushsync_plugin.agents.filedrop import sftp
     except ModuleNotFoundError:
         raise SettingError("url", 'SFTP needs the extra "filedrop" of pushsync.') from None
-    return filedrop_sftp
+    return sftp
 
 
 class Drop:

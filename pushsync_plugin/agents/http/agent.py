@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from zope import schema
 
 from pushsync_plugin.agents.base import DataSyncAgent
-from pushsync_plugin.agents.replies import Reply, RequestFailed
-from pushsync_plugin.agents.session import (
+from pushsync_plugin.agents.http.replies import Reply, RequestFailed
+from pushsync_plugin.agents.http.session import (
     LARGEST_REPLY,
     Session,
     basic_credentials,
@@ -20,17 +20,6 @@ from pushsync_plugin.changes import Change, Outcome, Outcomes, Refused, Unavaila
 from pushsync_plugin.errors import SettingError
 from pushsync_plugin.fields import Address, ByteSize, DataPath, Seconds
 from pushsync_plugin.settings import IAgentSettings, fields_of, is_secret, names_variable
-
-__all__ = [
-    "HttpAgent",
-    "HttpBatchAgent",
-    "IHttpBatchSettings",
-    "IHttpSettings",
-    "ILoginSettings",
-    "Reply",
-    "RequestFailed",
-    "by_key",
-]
 
 # What an agent wraps round each payload, the key aside.
 _ENVELOPE = 200

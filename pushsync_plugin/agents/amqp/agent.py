@@ -13,7 +13,7 @@ import amqp
 import orjson
 from zope import schema
 
-from pushsync_plugin.agents.amqp_broker import Broker, IBrokerSettings
+from pushsync_plugin.agents.amqp.broker import Broker, IBrokerSettings
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.remote import TLS_FIELDS, check_tls
 from pushsync_plugin.changes import DELIVERED, Change, Outcome, Outcomes, Refused, Unavailable

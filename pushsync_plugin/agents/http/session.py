@@ -12,8 +12,8 @@ from requests import PreparedRequest
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
-from pushsync_plugin.agents.deadline import POOL_CLASSES, exchange
-from pushsync_plugin.agents.replies import Reply, RequestFailed, quotable
+from pushsync_plugin.agents.http.deadline import POOL_CLASSES, exchange
+from pushsync_plugin.agents.http.replies import Reply, RequestFailed, quotable
 from pushsync_plugin.errors import SettingError, UsageError
 from pushsync_plugin.fields import Address
 

@@ -14,14 +14,14 @@ from urllib.parse import urlsplit
 from zope import schema
 
 from pushsync_plugin.agents.base import DataSyncAgent
-from pushsync_plugin.agents.filedrop_acks import (
+from pushsync_plugin.agents.filedrop.acks import (
     LARGEST,
     Acknowledgement,
     Contents,
     read_acknowledgement,
 )
-from pushsync_plugin.agents.filedrop_drop import ACKS, ACKS_READ, PARTIAL, Drop, sftp_module
-from pushsync_plugin.agents.filedrop_places import Declined
+from pushsync_plugin.agents.filedrop.drop import ACKS, ACKS_READ, PARTIAL, Drop, sftp_module
+from pushsync_plugin.agents.filedrop.places import Declined
 from pushsync_plugin.agents.remote import TLS_FIELDS, ITlsSettings, check_tls
 from pushsync_plugin.changes import Change, Delivered, Outcomes, Pending, Receipt, Unavailable
 from pushsync_plugin.errors import ReceiverError, RecordError, SettingError

@@ -17,7 +17,7 @@ from pushsync_plugin.agents.http import (
     Reply,
     by_key,
 )
-from pushsync_plugin.agents.opensearch_index import VERSION, Index, Target, cause_of, failure_of
+from pushsync_plugin.agents.opensearch.index import VERSION, Index, Target, cause_of, failure_of
 from pushsync_plugin.changes import (
     DELIVERED,
     Change,

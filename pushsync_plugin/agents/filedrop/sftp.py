@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import paramiko
 
-from pushsync_plugin.agents.filedrop_places import Place, declining, folder_in
+from pushsync_plugin.agents.filedrop.places import Place, declining, folder_in
 from pushsync_plugin.agents.remote import hang_up
 from pushsync_plugin.errors import ReceiverError, SettingError
 

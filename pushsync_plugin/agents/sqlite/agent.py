@@ -12,8 +12,8 @@ import orjson
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
-from pushsync_plugin.agents.sqlite_file import IndexFile
-from pushsync_plugin.agents.sqlite_search import Hit, find, letters_of
+from pushsync_plugin.agents.sqlite.file import IndexFile
+from pushsync_plugin.agents.sqlite.search import Hit, find, letters_of
 from pushsync_plugin.changes import DELIVERED, Change, Held, Outcome, Outcomes, Probe, Unavailable
 from pushsync_plugin.errors import ReceiverError
 from pushsync_plugin.fields import DataPath

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from pushsync_plugin.agents.citadel_documents import OWNER, key_in, kind_in, query_for
+from pushsync_plugin.agents.citadel.documents import OWNER, key_in, kind_in, query_for
 from pushsync_plugin.agents.http import HttpAgent, Reply, RequestFailed
 from pushsync_plugin.changes import Change
 

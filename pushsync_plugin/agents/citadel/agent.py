@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 from zope import schema
 
-from pushsync_plugin.agents import citadel_documents as documents
 from pushsync_plugin.agents.base import AgentContext
-from pushsync_plugin.agents.citadel_search import GONE, JSON, SOME_FILE, Copy, Search, document_in
+from pushsync_plugin.agents.citadel import documents
+from pushsync_plugin.agents.citadel.search import GONE, JSON, SOME_FILE, Copy, Search, document_in
 from pushsync_plugin.agents.http import HttpAgent, IHttpSettings, RequestFailed
 from pushsync_plugin.changes import (
     DELIVERED,
