@@ -4,6 +4,7 @@ import os
 import pty
 import resource
 import time
+from contextlib import redirect_stderr
 
 from indico.core import signals
 from indico.core.db import db
@@ -21,7 +22,6 @@ app = None
 def start(config):
     global app
     os.environ["INDICO_CONFIG"] = config
-    os.dup2(pty.openpty()[1], 0)  # livesync exports nothing without a terminal.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     app = make_app()
 
@@ -94,7 +94,12 @@ def add_livesync_agent(settings):
 def run_livesync(*arguments):
     from indico_livesync.cli import cli
 
-    with app.app_context(), plugin_engine.get_plugin("livesync").plugin_context():
+    with (
+        open(pty.openpty()[1], "w") as terminal,
+        redirect_stderr(terminal),  # livesync sends nothing unless stderr is a terminal.
+        app.app_context(),
+        plugin_engine.get_plugin("livesync").plugin_context(),
+    ):
         seconds = timed(cli.main, arguments, standalone_mode=False)
         db.session.commit()
     return seconds

@@ -14,7 +14,7 @@ from plone.autoinclude import loader
 from zope.lifecycleevent import modified
 
 from pushsync_plugin import DataSyncAgentManager
-from pushsync_plugin.cycle.scheduler import Scheduler
+from pushsync_plugin.scheduling.scheduler import Scheduler
 from tests.hosts.plone.editor import Editor, add, create_site, editing, html
 from tests.hosts.plone.instance import Instance
 

@@ -9,7 +9,7 @@ from statistics import median, quantiles
 
 from benchmarks._sites import Sink, sample_site
 from benchmarks.table import Row
-from pushsync_plugin.cycle.housekeeping import keep_house
+from pushsync_plugin.scheduling.housekeeping import keep_house
 
 INTERVAL = 0.2
 

@@ -14,7 +14,6 @@ from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.configuring import AgentDescription
 from pushsync_plugin.cycle.audit import Audit, AuditReport
 from pushsync_plugin.cycle.explain import Explanation, explain
-from pushsync_plugin.cycle.housekeeping import keep_house
 from pushsync_plugin.cycle.preview import Estimate, Preview, estimate, preview
 from pushsync_plugin.cycle.profile import build_agent, current_standing, redact, sign
 from pushsync_plugin.cycle.receiver import plain_answers
@@ -31,6 +30,7 @@ from pushsync_plugin.errors import (
 )
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import ANONYMOUS
+from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.status import AgentStatus, statuses
 from pushsync_plugin.storage.agenda import ADMIT, CAUSED, FORCE, LOAD, RETRY, WHOLE_SITE
 from pushsync_plugin.storage.agent import Configuration, FailedRecord, Progress, StoredAgent

@@ -5,11 +5,11 @@ from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any
 
-from pushsync_plugin.cycle.witness import forget_versions
 from pushsync_plugin.errors import NotEnabled
 from pushsync_plugin.host import Host
 from pushsync_plugin.storage.session import Session
 from pushsync_plugin.storage.store import STORE_KEY, Store, find_store, require_store
+from pushsync_plugin.witness import forget_versions
 
 
 def is_installed(container: MutableMapping[str, Any]) -> bool:

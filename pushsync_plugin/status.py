@@ -7,13 +7,13 @@ from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.cycle.lease import is_held
 from pushsync_plugin.cycle.profile import common_settings
 from pushsync_plugin.cycle.task import SIGN_OF_LIFE_EVERY
-from pushsync_plugin.cycle.witness import noted_version
 from pushsync_plugin.errors import AgentUnavailable
 from pushsync_plugin.host import Host
 from pushsync_plugin.storage.agenda import EXPORT, HOST, VISIBILITY
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.runs import Run
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.witness import noted_version
 
 TROUBLED_STATES = ("unavailable", "needs confirmation", "failing", "overdue")
 

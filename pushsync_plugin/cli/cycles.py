@@ -27,7 +27,7 @@ def run_cycles(
     """Run the agents, all if none is named, say what they did, and return the exit status."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from pushsync_plugin.cycle.housekeeping import keep_house
+    from pushsync_plugin.scheduling.housekeeping import keep_house
 
     manager, stop = site.manager, stop_on_signals()
     names = [status.name for status in manager.status(*dict.fromkeys(names))]

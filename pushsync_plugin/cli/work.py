@@ -33,7 +33,7 @@ def worker(site: Site) -> None:
 
     Any number of workers may run. SIGTERM ends one after the batch in flight.
     """
-    from pushsync_plugin.cycle.scheduler import Scheduler
+    from pushsync_plugin.scheduling.scheduler import Scheduler
 
     stop = stop_on_signals()
     waiting = "" if site.manager.enabled else " It waits for the plugin to be enabled."

@@ -29,7 +29,6 @@ from pushsync_plugin.cycle.sequencer import sequence
 from pushsync_plugin.cycle.settle import Tally, recover, settle
 from pushsync_plugin.cycle.sharing import FRESH_FOR
 from pushsync_plugin.cycle.sighting import Viewer
-from pushsync_plugin.cycle.witness import note_version, noted_version
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
 from pushsync_plugin.storage.agenda import (
@@ -44,6 +43,7 @@ from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.runs import Run
 from pushsync_plugin.storage.session import Session
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.witness import note_version, noted_version
 
 PATIENCE = 20
 """How many time-outs one batch may take in all, before its agent is taken to hang."""

@@ -95,7 +95,9 @@ def launch(state: RunningState, scope: Scope, batch: Batch, room: int, now: floa
         sending = action is Action.SEND or action is Action.WITHDRAW
         if sending and len(flight.shipments) >= room:
             urgency = WITHDRAWAL if action is Action.WITHDRAW else batch.urgency
-            state.agenda.add(key, urgency, batch.since, sighting.reasons | LOAD | CAUSED)
+            item = batch.keys.get(key)
+            since, turn = (item.since, item.turn) if item else (batch.since, 0)
+            state.agenda.add(key, urgency, since, sighting.reasons | LOAD | CAUSED, turn)
             continue
         pass_on(state, sighting, entry, batch)
         if in_question or action is not Action.SEND or scope.since or (facts and facts.changes_at):

@@ -15,7 +15,6 @@ from pushsync_plugin.cycle.profile import Scope, common_settings, current_standi
 from pushsync_plugin.cycle.sequencer import copy_to_log
 from pushsync_plugin.cycle.settle import recover
 from pushsync_plugin.cycle.sighting import Verdict, Viewer
-from pushsync_plugin.cycle.witness import noted_version
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import ANONYMOUS
@@ -23,6 +22,7 @@ from pushsync_plugin.storage.agenda import LOAD, NOTHING, REFUSED_WITHDRAWAL
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.log import CAPACITY
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.witness import noted_version
 
 _PAGE = 500
 

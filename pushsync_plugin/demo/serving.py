@@ -59,7 +59,7 @@ def serve(
             asyncore_use_poll=True,
         )
         if not bare:
-            from pushsync_plugin.cycle.scheduler import Scheduler
+            from pushsync_plugin.scheduling.scheduler import Scheduler
 
             scheduler = Scheduler(host)
             scheduler.start()

@@ -2,10 +2,10 @@
 
 import threading
 
-from pushsync_plugin.cycle.scheduler import Scheduler
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.distributed import celery_workers, work
 from pushsync_plugin.host import Host
+from pushsync_plugin.scheduling.scheduler import Scheduler
 
 TURN = 20.0
 """A long export gives its worker back this often, so that other agents get their turn."""

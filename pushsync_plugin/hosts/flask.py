@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from apscheduler.schedulers.background import BackgroundScheduler
 
     from pushsync_plugin.admin import Fragment
-    from pushsync_plugin.cycle.scheduler import Scheduler
+    from pushsync_plugin.scheduling.scheduler import Scheduler
 
 
 class FlaskHost(Host):
@@ -78,7 +78,7 @@ class FlaskHost(Host):
 
     def start_scheduler(self) -> "Scheduler":
         """Run the agents' jobs in threads of this process, until it ends or `stop` is called."""
-        from pushsync_plugin.cycle.scheduler import Scheduler
+        from pushsync_plugin.scheduling.scheduler import Scheduler
 
         scheduler = Scheduler(self)
         scheduler.start()

@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from pushsync_plugin.cli import commands_for
-from pushsync_plugin.cycle.housekeeping import keep_house
 from pushsync_plugin.monitoring import access, notices
+from pushsync_plugin.scheduling.housekeeping import keep_house
 from tests.memory_receiver import attach
 
 FAILING = 'pushsync: the agent "search" is failing'

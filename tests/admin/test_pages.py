@@ -8,7 +8,7 @@ from pushsync_plugin.admin import AdminRequest, Csrf, Fragment, respond
 from pushsync_plugin.admin.registry import registry
 from pushsync_plugin.agents import registry as agent_types
 from pushsync_plugin.changes import Refused, Unavailable
-from pushsync_plugin.cycle.housekeeping import keep_house
+from pushsync_plugin.scheduling.housekeeping import keep_house
 from tests.admin.client import BASE
 from tests.memory_receiver import MemoryAgent, attach
 

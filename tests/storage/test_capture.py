@@ -5,8 +5,8 @@ import transaction
 from ZODB import DB
 
 from pushsync_plugin import signals
-from pushsync_plugin.cycle.housekeeping import keep_house
 from pushsync_plugin.plugin import install, open_store
+from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.signals import Hint
 from pushsync_plugin.storage.capture import gather
 from tests.memory_host import MemoryHost

@@ -6,9 +6,9 @@ import pytest
 
 from pushsync_plugin import signals
 from pushsync_plugin.cycle import intake
-from pushsync_plugin.cycle.housekeeping import keep_house
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.plugin import open_store
+from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.storage import lanes, log
 from tests.memory_receiver import attach, filled
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from indico.core.celery import celery
 from indico.core.config import config
 from indico.core.notifications import make_email, send_email
 
@@ -23,6 +24,8 @@ PUBLIC_PATH = "/pushsync"
 
 class IndicoHost(Host):
     """Make it inside Indico's application context. After that it needs none."""
+
+    celery = celery
 
     def __init__(self, app: Any, engine: Any, data_dir: str | None) -> None:
         self.app = app

@@ -8,7 +8,6 @@ from typing import Any
 from indico.core.cache import make_scoped_cache
 from psycopg2.extras import execute_values
 
-from pushsync_plugin.cycle.housekeeping import keep_house
 from pushsync_plugin.errors import PushSyncError, UsageError
 from pushsync_plugin.hosts.indico import outbox
 from pushsync_plugin.hosts.indico.database import apart
@@ -16,6 +15,7 @@ from pushsync_plugin.hosts.indico.host import IndicoHost
 from pushsync_plugin.hosts.indico.keys import RECORD_KINDS, split_key
 from pushsync_plugin.manager import DataSyncAgentManager
 from pushsync_plugin.records import EVERYTHING
+from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.signals import Hint, protection_changed
 
 _AGENT = "(SELECT id FROM plugin_livesync.agents WHERE backend_name = 'citadel')"

@@ -1,6 +1,6 @@
 """The jobs that Indico's Celery runs: one for each agent, their dispatcher, and the pack."""
 
-import threading
+from contextlib import suppress
 from datetime import timedelta
 from math import ceil
 
@@ -9,14 +9,13 @@ from indico.core.cache import make_scoped_cache
 from indico.core.celery import celery
 from indico.core.plugins import plugin_engine
 
-from pushsync_plugin.cycle.housekeeping import Schedule, keep_house
-from pushsync_plugin.cycle.task import DataSyncTask
+from pushsync_plugin.distributed.jobs import take_turn
+from pushsync_plugin.distributed.task import register
 from pushsync_plugin.errors import UsageError
 from pushsync_plugin.host import Host
+from pushsync_plugin.scheduling.housekeeping import Schedule, keep_house
 
 TICK = 5
-# Indico's mail waits for the same workers, so a long export gives its worker back this often.
-TURN = 20.0
 _QUEUED = "queued"
 _LONGEST_IN_QUEUE = 60
 
@@ -26,6 +25,9 @@ _marks = make_scoped_cache("pushsync-jobs")
 
 def _host() -> Host:
     return plugin_engine.get_plugin("pushsync").host
+
+
+register(celery, _host)
 
 
 # Indico's own lock would stay for a day after a worker was killed.
@@ -47,17 +49,11 @@ def run(name: str, every: float, nudged_at: float) -> None:
         _marks.set(name, nudged_at, ceil(every - TICK / 2))
     else:
         _marks.delete(name)
-    turn_is_over = threading.Event()
-    timer = threading.Timer(TURN, turn_is_over.set)
-    timer.start()
-    try:
-        cycle = DataSyncTask(_host(), name, stop=turn_is_over).run()
-    except UsageError:
-        return  # The agent was removed, or the plugin disabled, since this was queued.
-    finally:
-        timer.cancel()
-    if turn_is_over.is_set() and not cycle.error:
-        _enqueue(Schedule(name, every, nudged_at))
+    # The agent may have been removed, or the plugin disabled, since this was queued.
+    with suppress(UsageError):
+        # Indico's mail waits for the same workers, so a long export goes to the back of the queue.
+        if take_turn(_host(), name):
+            _enqueue(Schedule(name, every, nudged_at))
 
 
 @celery.periodic_task(name="pushsync_pack", run_every=crontab(hour="4", minute="20"), locked=False)

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from pushsync_plugin.cycle.housekeeping import Schedule, keep_house
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.errors import PushSyncError, UsageError, describe
 from pushsync_plugin.host import Host
+from pushsync_plugin.scheduling.housekeeping import Schedule, keep_house
 from pushsync_plugin.storage.store import MOST_AGENTS
 
 _HOUSEKEEPING_EVERY = 0.5

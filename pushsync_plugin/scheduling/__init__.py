@@ -1,0 +1,1 @@
+"""Which jobs there are, and running them at their intervals."""

@@ -1,0 +1,46 @@
+import threading
+
+import pytest
+
+from pushsync_plugin.scheduling.scheduler import Scheduler
+from tests.memory_receiver import attach
+from tests.waiting import eventually
+
+
+@pytest.fixture
+def scheduler(host):
+    host.put("talk")
+    scheduler = Scheduler(host)
+    scheduler.start()
+    yield scheduler
+    scheduler.stop()
+
+
+def test_one_slow_receiver_delays_no_other(host, scheduler):
+    released, entered = threading.Event(), threading.Event()
+    slow = attach(host, "slow", options={"paused": True})
+    slow.on_push = lambda changes: entered.set() or (released.wait() and None)
+    host.manager.resume("slow")
+    entered.wait()
+    quick = attach(host, "quick", every=0.05)
+    host.put("new")
+    eventually(lambda: "new" in quick.records)
+    assert slow.records == {}
+    released.set()
+    eventually(lambda: "new" in slow.records)
+
+
+def test_a_nudge_runs_an_agent_with_a_long_interval(host, scheduler):
+    receiver = attach(host, every="1 day")
+    eventually(lambda: host.manager.status()[0].state == "idle")
+    host.put("new")
+    host.manager.nudge("search")
+    assert eventually(lambda: receiver.records.get("new"))["title"] == "new"
+
+
+def test_the_jobs_empty_the_receivers_and_then_disable(host, scheduler):
+    receiver = attach(host, every=0.05)
+    eventually(lambda: receiver.records)
+    host.manager.disable(withdraw=True, wait=False)
+    eventually(lambda: not host.manager.enabled)
+    assert receiver.records == {}
