@@ -8,7 +8,7 @@ SUITES := test-outside
 PYTEST := $(BIN)/pytest --ignore tests/hosts/indico --ignore tests/hosts/plone
 
 .DEFAULT_GOAL := test
-.PHONY: demo lint test test-outside test-all bench
+.PHONY: demo lint test test-outside test-all test-long bench reference
 
 include $(wildcard make/*.mk)
 
@@ -36,6 +36,13 @@ test-outside: $(VENV)/installed
 	$(PYTEST) -q -m outside
 
 test-all: $(SUITES)
+
+test-long: $(VENV)/installed
+	PUSHSYNC_EXAMPLES=3000 $(PYTEST) -q tests/promise/test_machine.py -k any_history
+	$(BIN)/python -m tests.promise.storm
+
+reference: $(VENV)/installed
+	$(BIN)/python docs/write_reference.py
 
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -20,6 +20,7 @@ setup(
         "Flask>=3",
         "Jinja2>=3.1",
         "lxml>=5",
+        "MarkupSafe>=2.1",
         "orjson>=3.9",
         "persistent>=6",
         "prometheus-client>=0.20",
@@ -49,7 +50,6 @@ setup(
         "testing": ["pytest>=8"],
         "dev": [
             "asyncssh",
-            "build",
             "hypothesis",
             "import-linter",
             "mypy",
@@ -63,6 +63,7 @@ setup(
             "types-paramiko",
             "types-python-dateutil",
             "types-requests",
+            "uv",
         ],
     },
     entry_points={
