@@ -41,14 +41,23 @@ def enable(host: Host) -> bool:
         return session.transact(lambda: install(host.container(session.connection)))
 
 
-def disable(host: Host) -> bool:
+def disable(host: Host, *, only: str | None = None) -> None:
+    """With `only`, the id of a store, a store that has replaced that one is left alone."""
     if not host.provisioned():
-        return False
+        return
+
+    def remove() -> bool:
+        container = host.container(session.connection)
+        if only and getattr(find_store(container), "id", None) != only:
+            return False
+        uninstall(container)
+        return True
+
     with Session(host.db) as session:
-        removed = session.transact(lambda: uninstall(host.container(session.connection)))
-    forget_versions(host)
-    host.dismantle()
-    return removed
+        removed = session.transact(remove)
+    if removed:
+        forget_versions(host)
+        host.dismantle()
 
 
 @contextmanager

@@ -61,6 +61,7 @@ def test_the_installed_product_runs_the_demo(sources, source, version, tmp_path,
         registrations.read_text().split()
     )
     assert 'extra "amqp"' in output("env/bin/pushsync", "agent", "types")
+    Path("zope.conf").touch()
     assert 'extra "plone"' in output("env/bin/pushsync", "--host", "plone:zope.conf:site", "status")
 
     command = ["env/bin/pushsync", "demo", "--port", "0"]

@@ -7,6 +7,7 @@ from ZODB import DB
 
 from pushsync_plugin import signals
 from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError
+from pushsync_plugin.scheduling import housekeeping
 from tests.memory_host import MemoryHost
 from tests.memory_receiver import filled
 
@@ -70,3 +71,13 @@ def test_resuming_takes_back_a_removal_that_is_not_finished(host):
     host.manager.resume("search")
     host.manager.run("search")
     assert receiver.traffic == ["-a", "a"]
+
+
+def test_housekeeping_that_saw_a_disable_leaves_the_next_enable_alone(host, monkeypatch):
+    def disable_and_enable(*_):
+        host.manager.disable()
+        host.manager.enable()
+
+    monkeypatch.setattr(housekeeping, "sequence", disable_and_enable)
+    housekeeping.keep_house(host)
+    assert host.manager.enabled

@@ -27,7 +27,7 @@ def keep_house(host: Host) -> list[Schedule]:
         with open_store(host) as (session, store):
             sequence(host, session, store)
             session.transact(lambda: _remove_retired(store))
-            closed = store.closing and not store.agents
+            closed = store.id if store.closing and not store.agents else None
             schedules = [
                 Schedule(name, common_settings(a.configuration).every, a.configuration.nudged_at)
                 for name, a in store.agents.items()
@@ -35,7 +35,7 @@ def keep_house(host: Host) -> list[Schedule]:
     except NotEnabled:
         return []
     if closed:
-        disable(host)
+        disable(host, only=closed)
     notices.check(host)
     return schedules
 
