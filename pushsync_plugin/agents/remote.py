@@ -1,4 +1,4 @@
-"""What agents share that reach a server through a blocking client: TLS, and a deadline."""
+"""What agents share that reach a server through a blocking client: a deadline."""
 
 import socket
 import ssl
@@ -6,42 +6,14 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from copy import copy
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from zope.interface import Interface
-
-from pushsync_plugin.agents.http import IHttpSettings
-from pushsync_plugin.agents.http.session import tls_context
 from pushsync_plugin.errors import PushSyncError, describe
-from pushsync_plugin.settings import names_variable
 
 T = TypeVar("T")
 
-TLS_FIELDS = ("verify_tls", "ca_file", "client_certificate", "client_key")
 
-
-def _as_for_http(name: str) -> Any:
-    field = copy(IHttpSettings.get(name))
-    field.order += 1_000_000  # Behind the agent's own settings, which more people need.
-    return field
-
-
-class ITlsSettings(Interface):
-    verify_tls = _as_for_http("verify_tls")
-    ca_file = _as_for_http("ca_file")
-    client_certificate = _as_for_http("client_certificate")
-    client_key = _as_for_http("client_key")
-    client_key_password = _as_for_http("client_key_password")
-
-
-def check_tls(settings: Any) -> None:
-    has_files = settings.ca_file or settings.client_certificate
-    if has_files and not names_variable(settings.client_key_password or ""):
-        tls_context(settings)
-
-
-def within(seconds: float, work: Callable[[], T], cut_off: Callable[[], None]) -> T:
+def within(seconds: float, work: Callable[[], T], cut_off: Callable[[], None] = lambda: None) -> T:
     """Do the work in a thread, and leave it behind when the time is up.
 
     A socket's own time-out covers neither the look-up of a name nor a server that drips.

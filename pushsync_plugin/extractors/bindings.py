@@ -7,6 +7,7 @@ from typing import Any
 
 from pushsync_plugin import configuring
 from pushsync_plugin.agents.registry import load_agent_type
+from pushsync_plugin.agents.tls import check_tls
 from pushsync_plugin.errors import UsageError, unknown
 from pushsync_plugin.extractors.announcements import Announcement, Heard, queue_of, sort_out
 from pushsync_plugin.fields import Words
@@ -48,7 +49,6 @@ def broker_type() -> Any:
     """As much of an agent type as it takes to check the broker's settings and make their form."""
     agent_type = load_agent_type("amqp")  # Says which extra is missing, if one is.
     from pushsync_plugin.agents.amqp.broker import IBrokerSettings
-    from pushsync_plugin.agents.remote import check_tls
 
     return SimpleNamespace(
         schema=IBrokerSettings,

@@ -12,6 +12,7 @@ from zope.interface import implementer
 
 from pushsync_plugin.errors import RecordError, UsageError, unknown
 from pushsync_plugin.fields import Lines, Words
+from pushsync_plugin.formats.xml import NOT_XML
 from pushsync_plugin.interfaces import IFormat
 from pushsync_plugin.records import Record
 from pushsync_plugin.settings import IAgentSettings
@@ -39,9 +40,7 @@ _RECORD, _LEADER, _DATAFIELD, _SUBFIELD = (
 )
 _DECLARATION = f' xmlns="{NAMESPACE}"'.encode()
 _TAG = re.compile(r"(?!00)[0-9]{3}([0-9a-z_]{2})?")
-_CONTROLS = "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"
-_NOT_XML = re.compile(f"[{_CONTROLS}]")
-_NOT_IN_KEY = re.compile(rf"[{_CONTROLS}\t\r\n]|^ | $")
+_NOT_IN_KEY = re.compile(rf"{NOT_XML.pattern}|[\t\r\n]|^ | $")
 _LONGEST_VALUE = 65_535  # Bytes in one of Invenio's columns.
 _PIECE = re.compile(r".{1,16000}(?:\s|\Z)|.{16000}", re.DOTALL)
 
@@ -190,7 +189,7 @@ class MarcXmlFormat:
                     continue
                 if field is None:
                     field = etree.SubElement(root, _DATAFIELD, self._attributes[name])
-                text = value if value.isprintable() else _NOT_XML.sub(" ", value)
+                text = value if value.isprintable() else NOT_XML.sub(" ", value)
                 etree.SubElement(field, _SUBFIELD, code=code).text = text
         return etree.tostring(root, encoding="utf-8")
 

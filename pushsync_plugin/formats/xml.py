@@ -12,7 +12,7 @@ from pushsync_plugin.formats.json import JsonFormat
 from pushsync_plugin.interfaces import IFormat
 from pushsync_plugin.records import Record
 
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _MEMBERS = {"path": "ancestor", "people": "person", "keywords": "keyword", "readers": "reader"}
 
 
@@ -56,4 +56,4 @@ def _fill(element: Any, value: Any) -> None:
         for each in value:
             _fill(etree.SubElement(element, _MEMBERS[element.tag]), each)
     else:
-        element.text = _NOT_XML.sub(" ", str(value))
+        element.text = NOT_XML.sub(" ", str(value))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from pushsync_plugin.errors import describe
 from pushsync_plugin.records import Record
 from pushsync_plugin.settings import resolve_settings, update_settings
 from pushsync_plugin.testing.callbacks import CallbackRoute
+
+_BLANK = Record("", "")
 
 
 class Sender:
@@ -72,6 +75,8 @@ class Sender:
 
     def _change(self, agent: DataSyncAgent, item: Record | str, version: int) -> Change:
         key, record = (item, None) if isinstance(item, str) else (item.key, item)
+        if record:
+            record = replace(record, **{name: getattr(_BLANK, name) for name in self.settings.omit})
         payload = agent.render(record) if record else b""
         past = self._remote_ids.get(key), key in self._in_doubt, key in self._known
         return Change(key, version, record, payload, *past)

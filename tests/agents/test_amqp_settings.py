@@ -15,6 +15,7 @@ from tests.receivers import hostile
         ({"exchange": "talks"}, "either"),
         ({"queue": "é" * 128}, "over 255 bytes"),
         ({"url": "amqp://site:secret@127.0.0.1"}, "not in the address"),
+        ({"client_key": __file__}, "needs its"),
         ({"ca_file": __file__}, "no PEM certificate"),
     ],
 )

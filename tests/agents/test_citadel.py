@@ -10,7 +10,7 @@ import pytest
 from pushsync_plugin.agents.citadel import CitadelAgent, search
 from pushsync_plugin.agents.citadel.documents import key_in
 from pushsync_plugin.changes import Change, Delivered, Refused, Unavailable
-from pushsync_plugin.errors import ReceiverError, RecordError
+from pushsync_plugin.errors import ReceiverError, RecordError, SettingError
 from pushsync_plugin.records import PUBLIC, Ancestor, File, Person, Record
 from pushsync_plugin.testing import AgentConformance, Receiver
 from pushsync_plugin.testing.sender import Sender
@@ -164,11 +164,15 @@ def test_readers_are_spelled_as_the_search_box_sends_them(citadel, send):
     assert not citadel.search(access=["User:7"])
 
 
-@pytest.mark.parametrize(("readers", "omit"), [((), ""), (("user:5",), "readers")])
-def test_an_empty_list_of_readers_never_means_public(citadel, sender_with, readers, omit):
-    sender_with(omit=omit).send(indico("event:1", readers=readers), indico("event:2"))
+def test_an_empty_list_of_readers_never_means_public(citadel, send):
+    send(indico("event:1", readers=()), indico("event:2"))
     assert [key_in(each) for each in citadel.search(access=["User:5"])] == ["event:2"]
     assert len(citadel.search(access=ADMIN)) == 2
+
+
+def test_readers_cannot_be_left_out_since_that_would_hide_every_record(sender_with):
+    with pytest.raises(SettingError, match="readers"):
+        sender_with(omit="readers")
 
 
 def test_fields_that_are_left_out_are_not_sent(citadel, sender_with):
@@ -234,6 +238,17 @@ def test_a_record_that_changes_its_type_leaves_its_old_index(citadel, send):
     send(Record("k", "contribution", readers=()))
     assert not citadel.search()
     assert [each["type"] for each in citadel.search(access=ADMIN)] == ["contribution"]
+
+
+def test_a_replacement_whose_reply_was_lost_is_found_though_search_lags(citadel, sender_with):
+    sender_with().send(Record("k", "event", readers=PUBLIC))
+    citadel.lag = 0.3
+    send = sender_with().send
+    send(Record("k", "event", readers=PUBLIC))
+    with planted(citadel, loses_reply=lambda method, path: method == "POST"):
+        send(Record("k", "contribution", readers=PUBLIC))
+    send("k")
+    assert not citadel.documents
 
 
 def test_a_file_is_uploaded_only_when_it_changed(citadel, send):
@@ -324,6 +339,43 @@ def test_a_wrong_token_or_address_is_explained_and_settles_nothing(
     sender_with().send(indico("event:1", readers=()))
     assert isinstance(sender.send("event:1")["event:1"], Unavailable)
     assert isinstance(sender.send(indico("event:2"))["event:2"], Unavailable)
+
+
+def test_a_token_that_finds_no_restricted_record_fails_the_test_and_the_audit(citadel, sender_with):
+    citadel.heeds_access = False
+    with sender_with().agent() as agent:
+        for call in (agent.test, lambda: list(agent.listing())):
+            with pytest.raises(ReceiverError, match="ADMIN_VIEW_ACCESS_GROUPS"):
+                call()
+    assert not citadel.documents
+
+
+@pytest.mark.parametrize(
+    ("then", "left"), [("event:1", []), (indico("event:1", "New", ()), [("event:1", "New")])]
+)
+def test_with_such_a_token_a_lost_create_waits_and_holds_up_no_other(citadel, send, then, left):
+    citadel.heeds_access = False
+    send(indico("event:2"))
+    with losing_writes(citadel):
+        send(indico("event:1", "Old", ()))
+    outcomes = send(then, "event:2")
+    assert "ADMIN_VIEW_ACCESS_GROUPS" in outcomes["event:1"].reason
+    assert titles(citadel) == [("event:1", "Old")]
+    citadel.heeds_access = True
+    send(then)
+    assert titles(citadel) == left
+
+
+def test_a_trial_record_whose_reply_was_lost_goes_with_the_next_check(citadel, sender_with):
+    with sender_with().agent() as agent:
+        with (
+            planted(citadel, loses_reply=lambda *request: citadel.documents),
+            pytest.raises(ReceiverError),
+        ):
+            agent.test()
+        assert (len(citadel.documents), citadel.search()) == (1, [])
+        agent.test()
+    assert not citadel.documents
 
 
 def test_the_stand_in_runs_as_a_process(tmp_path):

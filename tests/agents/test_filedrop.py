@@ -158,3 +158,8 @@ def test_a_key_that_a_table_would_lose_fails_alone(host, pipeline):
 def test_a_form_cannot_name_a_wrong_place(host, settings, cause):
     with pytest.raises(SettingError, match=cause):
         host.manager.add_agent("drop", "filedrop", settings=settings, from_web=True)
+
+
+def test_a_file_is_refused_as_the_folder(host):
+    with pytest.raises(SettingError, match="is a file"):
+        host.manager.add_agent("drop", "filedrop", settings={"path": __file__})

@@ -5,6 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from pushsync_plugin.errors import SettingError
+
 
 @pytest.fixture
 def file(host):
@@ -69,3 +71,10 @@ def test_a_rebuild_under_edits_ends_with_a_clean_audit_and_nothing_to_send(host,
     assert list(host.data_dir.glob("index.sqlite*")) == [file]
     assert host.manager.run("index").sent == 0
     assert host.manager.audit("index").differences == 0
+
+
+@pytest.mark.parametrize(("path", "cause"), [(".", "is a folder"), ("notes/a/b", "is a file")])
+def test_a_path_that_can_be_no_file_is_refused_at_once(host, tmp_path, path, cause):
+    (tmp_path / "notes").touch()
+    with pytest.raises(SettingError, match=cause):
+        host.manager.add_agent("index", "sqlite", settings={"path": tmp_path / path})

@@ -96,7 +96,8 @@ class _Search:
         if not document:
             return []
         exact = [(name, str(v)) for name, v in document.items() if name.endswith(("_id", "type"))]
-        return exact + [("_access.owner", owner) for owner in document["_access"]["owner"]]
+        access = document["_access"].items()
+        return exact + [(f"_access.{right}", name) for right, names in access for name in names]
 
     def _either(self, tokens):
         found = self._both(tokens)
@@ -160,6 +161,8 @@ class Citadel(_Client):
 
     def __init__(self, lag=0.0):
         self.lag = lag
+        self.heeds_access = True
+        """False for a token outside ADMIN_VIEW_ACCESS_GROUPS, or with CERN_SEARCH_USE_EGROUPS."""
         self.calls = Counter()
         self.before = lambda method, path, body: None
         """May return a status to answer with, in place of doing the request."""
@@ -201,7 +204,7 @@ class Citadel(_Client):
                 return 200, len(self.documents) if path.endswith("count") else dict(self.documents)
             if (method, path) == ("GET", "/api/records/"):
                 self.calls["search"] += 1
-                return self._list(parse_qs(query), known)
+                return self._list(parse_qs(query), known and self.heeds_access)
             item = _ITEM.fullmatch(path)
             if not item and (method, path) != ("POST", "/api/records/"):
                 return 404, {"message": "The requested URL was not found."}
@@ -259,7 +262,7 @@ class Citadel(_Client):
         due, place = time.monotonic() + self.lag, (_index_of(document), number)
         self._search.unseen.append((due, place, None if gone else document))
 
-    def _list(self, terms, known):
+    def _list(self, terms, heeds_access):
         one = {name: values[0] for name, values in terms.items()}
         size, page = int(one.get("size", 10)), int(one.get("page", 1))
         if size * page > 10_000:
@@ -267,7 +270,7 @@ class Citadel(_Client):
         access = one.get("access", "")
         if "access_gz" in one:
             access = zlib.decompress(base64.b64decode(one["access_gz"])).decode()
-        found = self.search(one.get("q", ""), access.split(",") if known else ())
+        found = self.search(one.get("q", ""), access.split(",") if heeds_access else ())
         if "type" in terms:
             found = [each for each in found if each["type"] in terms["type"]]
         hits = [

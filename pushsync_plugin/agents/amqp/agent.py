@@ -15,7 +15,7 @@ from zope import schema
 
 from pushsync_plugin.agents.amqp.broker import Broker, IBrokerSettings
 from pushsync_plugin.agents.base import DataSyncAgent
-from pushsync_plugin.agents.remote import TLS_FIELDS, check_tls
+from pushsync_plugin.agents.tls import TLS_FIELDS, check_tls
 from pushsync_plugin.changes import DELIVERED, Change, Outcome, Outcomes, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError, SettingError, describe
 from pushsync_plugin.fields import ByteSize

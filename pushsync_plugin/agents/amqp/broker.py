@@ -10,8 +10,8 @@ import amqp
 from amqp.transport import SSLTransport, TCPTransport
 from zope import schema
 
-from pushsync_plugin.agents.http.session import tls_context
-from pushsync_plugin.agents.remote import ITlsSettings, explain, hang_up, within
+from pushsync_plugin.agents.remote import explain, hang_up, within
+from pushsync_plugin.agents.tls import ITlsSettings, tls_context
 from pushsync_plugin.errors import ReceiverError
 from pushsync_plugin.fields import Address
 

@@ -10,8 +10,18 @@ from zope import schema
 
 from pushsync_plugin.agents.base import AgentContext
 from pushsync_plugin.agents.citadel import documents
-from pushsync_plugin.agents.citadel.search import GONE, JSON, SOME_FILE, Copy, Search, document_in
-from pushsync_plugin.agents.http import HttpAgent, IHttpSettings, RequestFailed
+from pushsync_plugin.agents.citadel.search import (
+    GONE,
+    JSON,
+    SOME_FILE,
+    TRIAL,
+    UNKNOWN,
+    Copy,
+    Search,
+    document_in,
+    is_unnumbered,
+)
+from pushsync_plugin.agents.http import HttpAgent, IHttpSettings, Reply, RequestFailed, by_key
 from pushsync_plugin.changes import (
     DELIVERED,
     Change,
@@ -74,7 +84,7 @@ class CitadelAgent(HttpAgent):
     @classmethod
     def check_settings(cls, settings: Any) -> None:
         super().check_settings(settings)
-        for field in ("extra", "start", "end", "modified"):
+        for field in ("readers", "extra", "start", "end", "modified"):
             if field in settings.omit:
                 raise SettingError("omit", f'Indico\'s search fails on records with no "{field}".')
 
@@ -84,8 +94,7 @@ class CitadelAgent(HttpAgent):
     def render(self, record: Record) -> bytes:
         if not self.takes(record):
             raise RecordError("Indico's search cannot show an attachment of a category.")
-        root = self.settings.url.rstrip("/")
-        payload = orjson.dumps(documents.as_document(record, root, self.settings.omit))
+        payload = orjson.dumps(documents.as_document(record, self.settings.url))
         return _NUL.sub(rb"\1", payload) if b"\\u0000" in payload else payload
 
     def push(self, changes: Sequence[Change]) -> Outcomes:
@@ -93,8 +102,9 @@ class CitadelAgent(HttpAgent):
             copies = self._search.copies_for(changes)
         except RequestFailed as failure:
             return Unavailable(str(failure), failure.retry_after)
-        outcomes: dict[str, Outcome] = {}
+        outcomes = self._held_back([c for c in changes if is_unnumbered(c) and c.key not in copies])
         failures: list[RequestFailed] = []
+        changes = [each for each in changes if each.key not in outcomes]
         waiting = iter(changes)
 
         def settle(change: Change) -> None:
@@ -123,53 +133,66 @@ class CitadelAgent(HttpAgent):
 
     def test(self) -> str:
         total = self._search.count()
+        self._search.check_sight()
         return f"Citadel accepts the token, and shows it {total:,} records."
 
     def listing(self) -> Iterator[Held]:
         for document in self._search.everything():
-            if key := documents.key_in(document):
+            if (key := documents.key_in(document)) and key != TRIAL:
                 yield Held(key, orjson.dumps(document), Copy.of(document).number)
 
     def same(self, held: bytes, payload: bytes) -> bool:
         return documents.as_sent(orjson.loads(held)) == documents.as_sent(orjson.loads(payload))
 
+    def _held_back(self, untraced: Sequence[Change]) -> dict[str, Outcome]:
+        """Finding no copy proves that there is none only if search shows restricted records."""
+        try:
+            if untraced:
+                self._search.check_sight()
+        except RequestFailed as failure:
+            return by_key(Unavailable(str(failure), failure.retry_after), untraced)
+        return {}
+
     def _apply(self, change: Change, found: list[Copy]) -> Outcome:
         copies = self._search.with_remembered(change, found)
         if change.record is None:
             for copy in copies:
-                self._delete(copy)
+                self._search.delete(copy)
             return DELIVERED
         kind, file = documents.kind_of(change.record), self._file_of(change.record)
         # Replacing would leave the document in its old type's index, or keep an old file's text.
         kept = next((c for c in copies if c.kind == kind and (file or not c.file)), None)
         for copy in copies:
             if copy is not kept:
-                self._delete(copy)
+                self._search.delete(copy)
         if kept:
             reply = self.request("PUT", f"api/record/{kept.number}", change.payload, JSON)
         if not kept or reply.status in GONE:
-            kept, reply = None, self.request("POST", "api/records/", change.payload, JSON)
+            kept, reply = None, self._create(change)
         if reply.blames_records:
             return Refused(reply.explain(), kept.remote_id if kept else None)
         if not reply.ok:
-            failure = reply.failure()
-            # The server commits before it indexes, so a create that failed may yet show up.
-            failure.unanswered |= reply.status in (409, 500)
-            raise failure
+            raise _failure(reply)
         written = Copy.of(document_in(reply))
         copy = kept or written
         if file and copy.file != file.digest:
             return self._upload(copy, file)
         return Delivered(copy.remote_id)
 
-    def _delete(self, copy: Copy) -> None:
-        reply = self.request("DELETE", f"api/record/{copy.number}", largest_reply=0)
-        if reply.status not in (204, *GONE):
-            raise reply.unexpected() if reply.ok else reply.failure()
+    def _create(self, change: Change) -> Reply:
+        try:
+            reply = self.request("POST", "api/records/", change.payload, JSON)
+            if not (reply.ok or reply.blames_records):
+                raise _failure(reply)
+        except RequestFailed as failure:
+            # The number that the ledger has is of a document that is gone.
+            failure.remote_id = UNKNOWN if change.remote_id else None
+            raise
+        return reply
 
     def _file_of(self, record: Record) -> File | None:
         file, settings = record.file, self.settings
-        if not file or "file" in settings.omit or documents.kind_of(record) != "attachment":
+        if not file or documents.kind_of(record) != "attachment":
             return None
         endings = tuple(f".{each.lstrip('*.').lower()}" for each in settings.file_extensions)
         wanted = "*" in settings.file_extensions or file.name.lower().endswith(endings)
@@ -192,6 +215,13 @@ class CitadelAgent(HttpAgent):
             failure.remote_id = unsure
             raise
         return Delivered(copy._replace(file=file.digest).remote_id)
+
+
+def _failure(reply: Reply) -> RequestFailed:
+    failure = reply.failure()
+    # The server commits before it indexes, so a write that failed may yet show up.
+    failure.unanswered |= reply.status in (409, 500)
+    return failure
 
 
 def _is_outage(failures: list[RequestFailed]) -> bool:

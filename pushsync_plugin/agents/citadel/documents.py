@@ -5,8 +5,7 @@ one that it needs. So each type has exactly its own fields.
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -34,22 +33,19 @@ _NAMES = {kind.type: name for name, kind in _KINDS.items()}
 _INDICO_KEY = re.compile(rf"({'|'.join(_KINDS)}):(0|[1-9][0-9]{{0,17}})")
 _CATEGORY_KEY = re.compile(r"category:([0-9]{1,18})")
 _KEY_MARK = "pushsync:"
-_BLANK = Record("", "")
 
 
-def as_document(record: Record, root: str, omit: Collection[str]) -> dict[str, Any]:
-    public, name = record.public, kind_of(record)
-    if omit:
-        record = replace(record, **{field: getattr(_BLANK, field) for field in omit})
+def as_document(record: Record, root: str) -> dict[str, Any]:
+    name = kind_of(record)
     kind, extra = _KINDS[name], record.extra
     site = extra.get("site") or "/".join(record.url.split("/")[:3])
     data: dict[str, Any] = {"title": record.title, "site": site}
     access = {"owner": [OWNER], "update": [OWNER], "delete": [OWNER]}
-    if not public:
+    if not record.public:
         # An empty list would mean public.
         access["read"] = [OWNER, *map(_identifier, record.readers)]
     document: dict[str, Any] = {
-        "$schema": f"{root}/schemas/indico/{kind.schema}_v1.0.0.json",
+        "$schema": f"{root.rstrip('/')}/schemas/indico/{kind.schema}_v1.0.0.json",
         "_access": access,
         "_data": data,
         "type": kind.type,

@@ -11,19 +11,29 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from pushsync_plugin.agents.citadel.documents import OWNER, key_in, kind_in, query_for
+import orjson
+
+from pushsync_plugin.agents.citadel.documents import OWNER, as_document, key_in, kind_in, query_for
 from pushsync_plugin.agents.http import HttpAgent, Reply, RequestFailed
 from pushsync_plugin.changes import Change
+from pushsync_plugin.records import Record
 
 JSON = {"Content-Type": "application/json", "Accept": "application/json"}
 GONE = (404, 410)
-SOME_FILE = "?"
+SOME_FILE = UNKNOWN = "?"
+TRIAL = "pushsync-trial"
 
 _KEYS_IN_A_SEARCH = 100
 _MOST_HITS = 10_000
 _PAGE = 500
+_TEXT = ("_data.*", "category_path")
 _LARGEST_PAGE = 250_000_000
 _MOST_DIGITS = 18
+_BLIND = (
+    "Citadel's search hides restricted records from this token, so they could be duplicated or "
+    "left behind. The server must have its account in ADMIN_VIEW_ACCESS_GROUPS and "
+    'CERN_SEARCH_USE_EGROUPS off. If it has, raise "search_lag".'
+)
 
 
 class Copy(NamedTuple):
@@ -46,6 +56,7 @@ class Copy(NamedTuple):
 class Search:
     def __init__(self, agent: HttpAgent) -> None:
         self._agent = agent
+        self._sees_restricted = False
         # Whatever an earlier job sent, it sent before now.
         self.may_lag_from_now()
 
@@ -58,13 +69,13 @@ class Search:
         return total
 
     def copies_for(self, changes: Sequence[Change]) -> dict[str, list[Copy]]:
-        if any(change.in_doubt and not change.remote_id for change in changes):
+        if any(map(is_unnumbered, changes)):
             self._let_it_catch_up()
         keys = [change.key for change in changes]
         copies = defaultdict(list)
         for start in range(0, len(keys), _KEYS_IN_A_SEARCH):
             query = query_for(keys[start : start + _KEYS_IN_A_SEARCH])
-            for document in self._find(query, _MOST_HITS, ["_data.*", "category_path"])[1]:
+            for document in self._find(query, _MOST_HITS, _TEXT)[1]:
                 copies[key_in(document) or ""].append(Copy.of(document))
         if any(c.is_withdrawal and not c.remote_id and c.key not in copies for c in changes):
             self._check_token()
@@ -87,10 +98,42 @@ class Search:
 
     def everything(self) -> Iterator[dict[str, Any]]:
         self._check_token()
+        self.check_sight()
         # No longer, since nothing renews the job's lease while it lists.
         time.sleep(min(self._agent.settings.search_lag, self._agent.settings.timeout / 2))
         yield from self._numbered("type:attachment", leave_out=["_data.content"])
         yield from self._numbered("NOT type:attachment", leave_out=[])
+
+    def check_sight(self) -> None:
+        """The server ignores `access` without a word, for an account that may not use it."""
+        if self._sees_restricted:
+            return
+        if not self._find(f"_access.read:{OWNER}", 1, _TEXT)[0]:
+            self._try_out()
+        else:
+            for left_behind in self._find(query_for([TRIAL]), _PAGE, _TEXT)[1]:
+                if key_in(left_behind) == TRIAL:
+                    self.delete(Copy.of(left_behind))
+        self._sees_restricted = True
+
+    def delete(self, copy: Copy) -> None:
+        reply = self._agent.request("DELETE", f"api/record/{copy.number}", largest_reply=0)
+        if reply.status not in (204, *GONE):
+            raise reply.unexpected() if reply.ok else reply.failure()
+
+    def _try_out(self) -> None:
+        """With no restricted record to be seen, make an empty one and look for it."""
+        trial = as_document(Record(TRIAL, "event", readers=()), self._agent.settings.url)
+        reply = self._agent.request("POST", "api/records/", orjson.dumps(trial), JSON)
+        made = Copy.of(document_in(reply))
+        try:
+            self.may_lag_from_now()
+            self._let_it_catch_up()
+            found = self._find(query_for([TRIAL]), 1, _TEXT)[0]
+        finally:
+            self.delete(made)
+        if not found:
+            raise RequestFailed(_BLIND)
 
     def _check_token(self) -> None:
         """A search with a bad token succeeds, and just leaves out all that is restricted."""
@@ -127,6 +170,11 @@ class Search:
         with reply.parsing() as answer:
             hits = answer["hits"]
             return int(hits["total"]), [_checked(hit["metadata"]) for hit in hits["hits"]]
+
+
+def is_unnumbered(change: Change) -> bool:
+    """A create may have landed under a number that only search can tell."""
+    return change.in_doubt and change.remote_id in (None, "", UNKNOWN)
 
 
 def document_in(reply: Reply) -> dict[str, Any]:

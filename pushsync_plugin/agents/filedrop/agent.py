@@ -22,7 +22,8 @@ from pushsync_plugin.agents.filedrop.acks import (
 )
 from pushsync_plugin.agents.filedrop.drop import ACKS, ACKS_READ, PARTIAL, Drop, sftp_module
 from pushsync_plugin.agents.filedrop.places import Declined
-from pushsync_plugin.agents.remote import TLS_FIELDS, ITlsSettings, check_tls
+from pushsync_plugin.agents.paths import check_place
+from pushsync_plugin.agents.tls import TLS_FIELDS, ITlsSettings, check_tls
 from pushsync_plugin.changes import Change, Delivered, Outcomes, Pending, Receipt, Unavailable
 from pushsync_plugin.errors import ReceiverError, RecordError, SettingError
 from pushsync_plugin.fields import Address, DataPath, Lines, Seconds
@@ -93,6 +94,8 @@ class FiledropAgent(DataSyncAgent):
     def check_settings(cls, settings: Any) -> None:
         if bool(settings.path) == bool(settings.url):
             raise SettingError("path", 'Give either "path", a folder, or "url", a server.')
+        if settings.path:
+            check_place(settings.path, is_folder=True)
         check_tls(settings)
         if urlsplit(settings.url or "").scheme == "sftp":
             if not settings.username:

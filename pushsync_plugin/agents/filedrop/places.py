@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from pushsync_plugin.agents.http.session import tls_context
 from pushsync_plugin.agents.remote import hang_up
+from pushsync_plugin.agents.tls import tls_context
 from pushsync_plugin.errors import ReceiverError
 
 _BLOCK = 256 * 1024

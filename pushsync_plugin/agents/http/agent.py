@@ -14,18 +14,18 @@ from pushsync_plugin.agents.http.session import (
     Session,
     basic_credentials,
     split_proxy,
-    tls_context,
 )
+from pushsync_plugin.agents.tls import TLS_FIELDS, ITlsSettings, check_tls
 from pushsync_plugin.changes import Change, Outcome, Outcomes, Refused, Unavailable
 from pushsync_plugin.errors import SettingError
-from pushsync_plugin.fields import Address, ByteSize, DataPath, Seconds
+from pushsync_plugin.fields import Address, ByteSize, Seconds
 from pushsync_plugin.settings import IAgentSettings, fields_of, is_secret, names_variable
 
 # What an agent wraps round each payload, the key aside.
 _ENVELOPE = 200
 
 
-class IHttpSettings(IAgentSettings):
+class IHttpSettings(ITlsSettings, IAgentSettings):
     url = Address(title="Address", description="Where the receiver listens.")
     connect_timeout = Seconds(
         title="Connection time-out",
@@ -33,30 +33,6 @@ class IHttpSettings(IAgentSettings):
         default=10.0,
         min=0.1,
         max=3600.0,
-    )
-    verify_tls = schema.Bool(
-        title="Check the certificate",
-        description="Without this check, anyone on the way can read records and credentials.",
-        default=True,
-        required=False,
-    )
-    ca_file = DataPath(
-        title="Trusted certificates",
-        description="A PEM file of the authorities to trust in place of the system's.",
-        required=False,
-    )
-    client_certificate = DataPath(
-        title="Client certificate",
-        description="A PEM file with the certificate to show, and perhaps its key.",
-        required=False,
-    )
-    client_key = DataPath(
-        title="Client key",
-        description="A PEM file with the client certificate's key, if that is kept apart.",
-        required=False,
-    )
-    client_key_password = schema.Password(
-        title="Client key's password", description="For a key that is encrypted.", required=False
     )
     proxy = schema.Password(
         title="Proxy",
@@ -96,10 +72,7 @@ class HttpAgent(DataSyncAgent):
     address_fields: ClassVar[tuple[str, ...]] = ("url", "proxy", "verify_tls", "ca_file")
     connection_fields: ClassVar[tuple[str, ...]] = (
         "connect_timeout",
-        "verify_tls",
-        "ca_file",
-        "client_certificate",
-        "client_key",
+        *TLS_FIELDS,
         "proxy",
         "max_request_size",
         "username",
@@ -109,11 +82,7 @@ class HttpAgent(DataSyncAgent):
     def check_settings(cls, settings: Any) -> None:
         if settings.proxy and not names_variable(settings.proxy):
             split_proxy(settings.proxy)
-        if settings.client_key and not settings.client_certificate:
-            raise SettingError("client_key", 'A "client_key" needs its "client_certificate".')
-        has_files = settings.ca_file or settings.client_certificate
-        if has_files and not names_variable(settings.client_key_password or ""):
-            tls_context(settings)
+        check_tls(settings)
         if cls.schema.isOrExtends(ILoginSettings):
             if settings.token and settings.username:
                 raise SettingError("token", 'Give either "token" or "username", not both.')

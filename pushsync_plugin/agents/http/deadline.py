@@ -9,11 +9,12 @@ import io
 import socket
 import threading
 import time
-from concurrent.futures import Future
 from typing import Any
 
 from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
 from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from pushsync_plugin.agents.remote import within
 
 # One TLS record: a larger write would get a fresh time-out for each of its records.
 _TLS_RECORD = 16 * 1024
@@ -78,19 +79,8 @@ class _Connection(HTTPConnection):
     response_class = _Response
 
     def _new_conn(self) -> socket.socket:
-        # Looking up a name takes no time-out, so it is done in a thread that can be left behind.
-        opened: Future[socket.socket] = Future()
-        connect = super()._new_conn
-
-        def attempt() -> None:
-            try:
-                opened.set_result(connect())
-            except Exception as error:
-                opened.set_exception(error)
-
         self.timeout = wait = min(exchange.connect_timeout, exchange.left())
-        threading.Thread(target=attempt, name="pushsync-connect", daemon=True).start()
-        sock = opened.result(wait)
+        sock = within(wait, super()._new_conn)
         sock.settimeout(exchange.left())
         return sock
 

@@ -14,6 +14,7 @@ from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
 from pushsync_plugin.agents.http.deadline import POOL_CLASSES, exchange
 from pushsync_plugin.agents.http.replies import Reply, RequestFailed, quotable
+from pushsync_plugin.agents.tls import tls_context
 from pushsync_plugin.errors import SettingError, UsageError
 from pushsync_plugin.fields import Address
 
@@ -143,25 +144,6 @@ def split_proxy(proxy: str) -> tuple[str, str, str]:
     except UsageError as error:
         raise SettingError("proxy", f'Setting "proxy": {error}') from None
     return address, unquote(user), unquote(password)
-
-
-def tls_context(settings: Any) -> ssl.SSLContext:
-    name = "ca_file"
-    try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
-        if settings.client_certificate:
-            name = "client_certificate"
-            # With no password at all, OpenSSL would ask for one at the terminal.
-            password = settings.client_key_password or ""
-            context.load_cert_chain(settings.client_certificate, settings.client_key, password)
-    except ssl.SSLError:
-        wanted = "certificate" if name == "ca_file" else "certificate that fits key and password"
-        raise SettingError(name, f'Setting "{name}": The file holds no PEM {wanted}.') from None
-    except OSError as error:
-        raise SettingError(name, f'Setting "{name}": {error.strerror}.') from None
-    context.check_hostname = settings.verify_tls
-    context.verify_mode = ssl.CERT_REQUIRED if settings.verify_tls else ssl.CERT_NONE
-    return context
 
 
 def _read(response: Any, largest: int) -> bytes:

@@ -12,6 +12,7 @@ import orjson
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
+from pushsync_plugin.agents.paths import check_place
 from pushsync_plugin.agents.sqlite.file import IndexFile
 from pushsync_plugin.agents.sqlite.search import Hit, find, letters_of
 from pushsync_plugin.changes import DELIVERED, Change, Held, Outcome, Outcomes, Probe, Unavailable
@@ -48,6 +49,11 @@ class SqliteAgent(DataSyncAgent):
         super().__init__(settings, context)
         path = Path(settings.path or context.data_dir / f"{context.name}.sqlite")
         self.file = IndexFile(path, context.name, settings.timeout)
+
+    @classmethod
+    def check_settings(cls, settings: Any) -> None:
+        if settings.path:
+            check_place(settings.path, is_folder=False)
 
     def search(self, query: str, limit: int = 50, offset: int = 0) -> list[Hit]:
         """The records that hold every word of the query. Any thread may call this."""
