@@ -1,6 +1,7 @@
 """An agent's form, made from its schema. It carries text; the manager judges the values."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -15,7 +16,14 @@ from pushsync_plugin.configuring import AgentDescription
 from pushsync_plugin.errors import SettingError, UsageError
 from pushsync_plugin.fields import DataPath, Lines, Words
 from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.settings import COMMON_SETTINGS, as_text, fields_of, is_secret
+from pushsync_plugin.settings import (
+    COMMON_SETTINGS,
+    as_text,
+    fields_of,
+    is_secret,
+    update_settings,
+    with_defaults,
+)
 
 _SELECTION = ("under", "outside", "rules", "omit")
 _GROUPS = ("Receiver", "Connection", "What is sent", "Schedule and limits")
@@ -110,6 +118,19 @@ class AgentForm(BaseForm):
             self.secrets.pop(name, None)
         else:
             self.problem = str(error)
+
+    def blame_the_rest(self, data_dir: Path) -> None:
+        """The manager stops at the first fault, so ask about each other field by itself."""
+        interface, typed = self.agent_type.schema, self.changes()
+        stored = {*self.saved.settings, *self.saved.secrets} if self.saved else set()
+        others = with_defaults(interface, {})
+        for name in self.schema:
+            if (name in typed or name not in stored) and not self[f"setting-{name}"].errors:
+                try:
+                    one = {name: typed.get(name, "")}
+                    update_settings(interface, others, one, confine_to=data_dir)
+                except SettingError as error:
+                    self.blame(error)
 
     def groups(self) -> Iterator[Group]:
         for title in _GROUPS:

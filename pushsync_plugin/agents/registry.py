@@ -1,44 +1,71 @@
-"""Agent types, found through the entry point group `pushsync.agents`."""
+"""How add-ons are found through entry points, and the agent types among them."""
 
-from functools import cache
+from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.errors import AgentUnavailable, describe
 from pushsync_plugin.settings import IAgentSettings
 
-_registered: dict[str, type[DataSyncAgent]] = {}
+ADD_ON_ERRORS = (Exception, SystemExit)
+
+
+class AddOns:
+    """What packages offer in one entry point group, and what this process has registered."""
+
+    def __init__(self, group: str, kind: str) -> None:
+        self._group, self._kind = group, kind
+        self.registered: dict[str, Any] = {}
+
+    @cached_property
+    def installed(self) -> list[EntryPoint]:
+        # Two add-ons may claim one name, and every worker must pick the same one.
+        return sorted(
+            entry_points(group=self._group),
+            key=lambda entry: (not entry.value.startswith("pushsync_plugin."), entry.value),
+        )
+
+    def names(self) -> list[str]:
+        return sorted({*(entry.name for entry in self.installed), *self.registered})
+
+    def find(self, name: str) -> Any:
+        if name in self.registered:
+            return self.registered[name]
+        for entry in self.installed:
+            if entry.name == name:
+                return self.load(entry)
+        raise AgentUnavailable(f'The {self._kind} "{name}" is not installed.')
+
+    def load(self, entry: EntryPoint) -> Any:
+        try:
+            return entry.load()
+        except ADD_ON_ERRORS as error:
+            cause = describe(error)
+            if isinstance(error, ModuleNotFoundError) and entry.extras and entry.dist:
+                cause = f'install the extra "{entry.extras[0]}" of {entry.dist.name}.'
+            raise self.unusable(entry.name, cause) from error
+
+    def unusable(self, name: str, cause: str) -> AgentUnavailable:
+        return AgentUnavailable(f'The {self._kind} "{name}" cannot be loaded: {cause}')
+
+
+AGENT_TYPES = AddOns("pushsync.agents", "agent type")
 
 
 def register_agent_type(name: str, agent_type: type[DataSyncAgent]) -> None:
     """Offer a class in this process without packaging it."""
-    _registered[name] = agent_type
+    AGENT_TYPES.registered[name] = agent_type
 
 
 def agent_type_names() -> list[str]:
-    return sorted({*_installed(), *_registered})
+    return AGENT_TYPES.names()
 
 
 def load_agent_type(name: str) -> type[DataSyncAgent]:
-    if name in _registered:
-        return _registered[name]
-    entry = _installed().get(name)
-    if entry is None:
-        raise AgentUnavailable(f'The agent type "{name}" is not installed.')
-    try:
-        found = entry.load()
-    except (Exception, SystemExit) as error:
-        cause = describe(error)
-        if isinstance(error, ModuleNotFoundError) and entry.extras and entry.dist:
-            cause = f'install the extra "{entry.extras[0]}" of {entry.dist.name}.'
-        raise AgentUnavailable(f'The agent type "{name}" cannot be loaded: {cause}') from error
+    found = AGENT_TYPES.find(name)
     if not (isinstance(found, type) and issubclass(found, DataSyncAgent)):
         raise AgentUnavailable(f'The agent type "{name}" is not a subclass of DataSyncAgent.')
     if not found.schema.isOrExtends(IAgentSettings):
         raise AgentUnavailable(f'The schema of "{name}" does not extend IAgentSettings.')
     return found
-
-
-@cache
-def _installed() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group="pushsync.agents")}

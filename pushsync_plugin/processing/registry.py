@@ -1,14 +1,13 @@
 """Processors, found through the entry point group `pushsync.processors`."""
 
-from functools import cache
-from importlib.metadata import EntryPoints, entry_points
 from typing import NamedTuple
 
+from pushsync_plugin.agents.registry import AddOns
 from pushsync_plugin.errors import AgentUnavailable, describe, unknown
 from pushsync_plugin.processing.base import Processor
 from pushsync_plugin.results import EXTRA, FILLABLE, READABLE
 
-_registered: dict[str, type[Processor]] = {}
+PROCESSORS = AddOns("pushsync.processors", "processor")
 
 
 class Description(NamedTuple):
@@ -22,25 +21,23 @@ class Description(NamedTuple):
 
 def register_processor(name: str, processor: type[Processor]) -> None:
     """Offer a class without packaging it. A child process must be able to import its module."""
-    _registered[name] = processor
+    PROCESSORS.registered[name] = processor
 
 
 def describe_processors() -> list[Description]:
-    return [_describe(name) for name in sorted(_names())]
+    return [_describe(name) for name in PROCESSORS.names()]
 
 
 def load_processor(spelling: str) -> type[Processor]:
-    name = next((each for each in _names() if each.lower() == spelling.lower()), None)
+    names = PROCESSORS.names()
+    name = next((each for each in names if each.lower() == spelling.lower()), None)
     if name is None:
-        raise AgentUnavailable(unknown("processor", spelling, _names()))
+        raise AgentUnavailable(unknown("processor", spelling, names))
+    found = PROCESSORS.find(name)
     try:
-        found = _registered.get(name) or _installed()[name].load()
         _check(found)
-    except (Exception, SystemExit) as error:
-        cause, entry = describe(error), name not in _registered and _installed()[name]
-        if isinstance(error, ModuleNotFoundError) and entry and entry.extras and entry.dist:
-            cause = f'install the extra "{entry.extras[0]}" of {entry.dist.name}.'
-        raise AgentUnavailable(f'The processor "{name}" cannot be loaded: {cause}') from error
+    except Exception as error:
+        raise PROCESSORS.unusable(name, describe(error)) from error
     return found
 
 
@@ -64,12 +61,3 @@ def _describe(name: str) -> Description:
     except AgentUnavailable as error:
         return Description(name, problem=str(error))
     return Description(name, found.title, tuple(found.reads), tuple(found.writes))
-
-
-def _names() -> set[str]:
-    return {*_installed().names, *_registered}
-
-
-@cache
-def _installed() -> EntryPoints:
-    return entry_points(group="pushsync.processors")

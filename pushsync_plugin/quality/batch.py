@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pushsync_plugin.agents.registry import ADD_ON_ERRORS
 from pushsync_plugin.cycle.sighting import Sighting, Verdict, Viewer
 from pushsync_plugin.host import Snapshot
 from pushsync_plugin.quality.base import LOADABLE, PASSED, Note, RecordCheck, failed
 from pushsync_plugin.quality.notes import pack
-from pushsync_plugin.quality.registry import ADD_ON_ERRORS
 from pushsync_plugin.quality.tally import Tally
 from pushsync_plugin.records import Facts, Record
 from pushsync_plugin.storage.agenda import LOAD

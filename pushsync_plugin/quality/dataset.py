@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 
+from pushsync_plugin.agents.registry import ADD_ON_ERRORS
 from pushsync_plugin.quality.base import DatasetCheck, Distribution, Finding, Note, TimeCheck
 from pushsync_plugin.quality.notes import Groups, side_by_side
-from pushsync_plugin.quality.registry import ADD_ON_ERRORS
 from pushsync_plugin.quality.tally import Tally
 
 SHARES_SHOWN = 10

@@ -1,10 +1,10 @@
 """Checks, found through the entry point group `pushsync.checks`."""
 
-from functools import cache
-from importlib.metadata import entry_points
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pushsync_plugin.errors import PushSyncError, describe, unknown
+from pushsync_plugin.agents.registry import ADD_ON_ERRORS, AddOns
+from pushsync_plugin.errors import AgentUnavailable, PushSyncError, describe, unknown
 from pushsync_plugin.quality.base import (
     LEVELS,
     LOADABLE,
@@ -15,9 +15,7 @@ from pushsync_plugin.quality.base import (
 )
 from pushsync_plugin.records import Record
 
-ADD_ON_ERRORS = (Exception, SystemExit)
-
-_registered: dict[str, Any] = {}
+CHECKS = AddOns("pushsync.checks", "add-on")
 
 
 class Catalogue(NamedTuple):
@@ -28,13 +26,12 @@ class Catalogue(NamedTuple):
 
 def register_check(check: type[Check]) -> None:
     """Offer a class in this process without packaging it."""
-    _registered[check.__qualname__] = check
+    CHECKS.registered[check.__qualname__] = check
 
 
 def catalogue() -> Catalogue:
-    offers, unloadable = _installed()
-    found = Catalogue({}, dict(unloadable))
-    for origin, offer in (*offers, *_registered.items()):
+    found = Catalogue({}, {})
+    for origin, offer in _offers(found.broken):
         for each in offer if isinstance(offer, list | tuple) else [offer]:
             try:
                 check = _instance(each)
@@ -59,17 +56,10 @@ def _instance(offer: Any) -> Check:
     return offer()
 
 
-@cache
-def _installed() -> tuple[list[tuple[str, Any]], dict[str, str]]:
-    offers, unloadable = [], {}
-    for entry in sorted(entry_points(group="pushsync.checks"), key=_precedence):
+def _offers(broken: dict[str, str]) -> Iterator[tuple[str, Any]]:
+    for entry in CHECKS.installed:
         try:
-            offers.append((entry.name, entry.load()))
-        except ADD_ON_ERRORS as error:
-            unloadable[entry.name] = f"It cannot be loaded: {describe(error)}"
-    return offers, unloadable
-
-
-def _precedence(entry: Any) -> tuple[bool, str]:
-    # Two checks may claim one name, and every worker must pick the same one.
-    return not entry.value.startswith("pushsync_plugin."), entry.value
+            yield entry.name, CHECKS.load(entry)
+        except AgentUnavailable as error:
+            broken[entry.name] = str(error)
+    yield from CHECKS.registered.items()

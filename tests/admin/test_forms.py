@@ -161,7 +161,7 @@ class IRichSettings(IMemorySettings):
 
 
 def test_an_add_ons_fields_pass_through_the_form_unchanged(host, admin, monkeypatch):
-    monkeypatch.setattr("pushsync_plugin.agents.registry._registered", {})
+    monkeypatch.setattr("pushsync_plugin.agents.registry.AGENT_TYPES.registered", {})
     register_agent_type("rich", type("Rich", (MemoryAgent,), {"schema": IRichSettings}))
     typed = {"url": "u", "colour": "blue", "template": "a\r\nb", "loud": "yes", "name": "n"}
     typed |= {"ports": "1, 2", "rules": "added image/*\r\nadded text/*"}
@@ -172,3 +172,10 @@ def test_an_add_ons_fields_pass_through_the_form_unchanged(host, admin, monkeypa
     assert stored(host, "rich") == expected
     assert "were saved" in page.follow("Settings").press("Save").text
     assert stored(host, "rich") == expected
+
+
+def test_every_wrong_field_is_marked_at_once(new):
+    wrong = {"name": "my hook", "setting-url": "", "setting-batch": "lots", "setting-every": "soon"}
+    page = new("Add agent", wrong)
+    assert all(map(page.error, wrong))
+    assert len(page.tree.xpath("//*[@aria-invalid]")) == len(wrong)

@@ -231,7 +231,7 @@ def test_keys_titles_and_receivers_messages_stay_text(host, admin, receiver):
 
 
 def test_an_agent_whose_type_is_gone_can_be_seen_and_removed(host, admin, receiver, monkeypatch):
-    monkeypatch.delitem(agent_types._registered, "memory")
+    monkeypatch.delitem(agent_types.AGENT_TYPES.registered, "memory")
     for path in ("", "/agents/search", "/agents/search/settings", "/explain"):
         assert "is not installed" in admin.get(path, key="talk").text
     admin.get("/agents/search/remove").press("Remove agent", {"receivers": "keep"})

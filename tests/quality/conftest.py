@@ -8,7 +8,7 @@ from tests.memory_receiver import attach
 
 @pytest.fixture(autouse=True)
 def _no_checks_left_over(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(registry.CHECKS, "registered", {})
 
 
 @pytest.fixture

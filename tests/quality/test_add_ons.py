@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pushsync_plugin.agents.registry import AddOns
 from pushsync_plugin.quality import (
     DatasetCheck,
     FieldCheck,
@@ -32,10 +33,9 @@ def install(tmp_path, monkeypatch):
         (info / "entry_points.txt").write_text(f"[pushsync.checks]\n{lines}\n")
         monkeypatch.syspath_prepend(tmp_path)
         monkeypatch.delitem(sys.modules, module, raising=False)
-        registry._installed.cache_clear()
+        monkeypatch.setattr(registry, "CHECKS", AddOns("pushsync.checks", "add-on"))
 
-    yield install
-    registry._installed.cache_clear()
+    return install
 
 
 def test_the_add_on_in_the_manual_works_as_shown(host, check, install):
@@ -138,7 +138,7 @@ def test_a_check_that_breaks_is_reported_and_stops_nothing(host, check, add_on, 
 
 def test_a_check_that_a_worker_lacks_is_reported(host, check):
     def elsewhere(work, calls):
-        registry._registered.clear()
+        registry.CHECKS.registered.clear()
         return [work(host, **call) for call in calls]
 
     register_check(BreaksInTheDatasetStage)

@@ -99,6 +99,7 @@ class _Editor:
             form.conflict, status = True, 409
         except UsageError as error:
             form.blame(error)
+            form.blame_the_rest(visit.host.data_dir)
             status = 400
         except PushSyncError as error:
             self.found["failure"] = describe(error)
