@@ -44,7 +44,7 @@ setup(
         "amqp": ["amqp>=5.3.1,<6"],
         "celery": ["celery[redis]>=5.5,<6"],
         "filedrop": ["paramiko>=3.5"],
-        "indico": ["indico>=3.3.14,<3.4", "RelStorage>=4.1"],
+        "indico": ["cmarkgfm>=2024.11", "indico>=3.3.14,<3.4", "RelStorage>=4.1"],
         "plone": ["Plone>=6.2,<6.3", "plone.app.layout<7.0.0a0"],
         "processing": ["py3langid>=0.4", "pypdf[crypto]>=6.1"],
         "testing": ["pytest>=8"],

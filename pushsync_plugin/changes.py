@@ -50,6 +50,8 @@ class Pending:
     remote_id: str | None = None
     promised: bool = True
     """False where a receipt only may come. Until one refuses it, it counts as accepted."""
+    may_be_cut_off: bool = False
+    """The way back may be closed. Once a receipt fails to come, none is promised until one does."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,6 +32,11 @@ class Chores:
         self.rebuilt: DataSyncAgent | None = None
         """During a rebuild, the agent for the new index."""
 
+    @property
+    def is_auditing(self) -> bool:
+        """An audit cannot be resumed, so a cycle that has begun one should finish it."""
+        return self._audit is not None
+
     def close(self) -> None:
         if self.rebuilt:
             self.rebuilt.close()

@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
@@ -49,6 +50,7 @@ PATIENCE = 20
 """How many time-outs one batch may take in all, before its agent is taken to hang."""
 
 _OVERTAKEN_AT_MOST = 4
+_GRACE_ON_STOP = 3.0
 
 log = logging.getLogger("pushsync")
 
@@ -89,13 +91,13 @@ class Cycle:
         self._stuck: Unavailable | None = None
         """Why the urgent change that this cycle now passes over did not go."""
 
-    def run(self, limit: int | None, manual: bool) -> Run | None:
+    def run(self, limit: int | None, seconds: float, manual: bool) -> Run | None:
         """The run, or None if it should be tried again at once."""
         try:
             if not self._tenure.acquire(lambda: self._begin(manual)):
                 return None
             try:
-                self._work(limit or self._settings.limit or math.inf, manual)
+                self._work(limit or self._settings.limit or math.inf, seconds, manual)
             except _Reconfigured:
                 self._finish()
                 return self._run if self._run.examined else None
@@ -114,7 +116,7 @@ class Cycle:
             self._tenure.end()
         return self._run
 
-    def _work(self, limit: float, manual: bool) -> None:
+    def _work(self, limit: float, seconds: float, manual: bool) -> None:
         self._take_in()  # An agent that may not send still reads the log, which can then shrink.
         if is_held_back(self._host, self._stored):
             return
@@ -127,12 +129,14 @@ class Cycle:
             closing(Chores(self._host, self._stored, self._tenure, agent)) as chores,
         ):
             self._survey(agent)
-            self._drain(agent, chores, limit)
+            self._drain(agent, chores, limit, self._run.started + seconds)
 
-    def _drain(self, agent: DataSyncAgent, chores: Chores, limit: float) -> None:
+    def _drain(self, agent: DataSyncAgent, chores: Chores, limit: float, deadline: float) -> None:
         ahead: Batch | None = None
         last_urgency, overtaken = NOTHING, 0
         while not self._stop.is_set() and not self._run.error and self._run.moved < limit:
+            if self._host.now() > deadline and not chores.is_auditing:
+                return
             # A stream of urgent hints must not starve all else, so now and then they wait a batch.
             descending = self._urgency() > last_urgency
             if not descending or overtaken < _OVERTAKEN_AT_MOST:
@@ -278,12 +282,15 @@ class Cycle:
         return None
 
     def _await(self, delivery: Future[dict[str, Outcome]], flight: Flight) -> dict[str, Outcome]:
-        timeout = self._settings.timeout
-        for _ in range(4 * PATIENCE):
-            if wait([delivery], timeout / 4).done:
+        timeout, started = self._settings.timeout, time.monotonic()
+        deadline = started + PATIENCE * timeout
+        while (now := time.monotonic()) < deadline:
+            if wait([delivery], min(timeout / 4, 1)).done:
                 return delivery.result()
+            if self._stop.is_set():
+                deadline = min(deadline, now + _GRACE_ON_STOP)
             self._tenure.transact(lambda: None)  # Renews the lease.
-        hung = Unavailable(f"No outcome within {PATIENCE * timeout:g} s.", unanswered=True)
+        hung = Unavailable(f"No outcome within {now - started:.0f} s.", unanswered=True)
         return dict.fromkeys((shipment.key for shipment in flight.shipments), hung)
 
     def _hand_over(self, delivery: Future[dict[str, Outcome]], flight: Flight) -> None:

@@ -42,7 +42,7 @@ def acknowledge(
             # It may have overwritten the newer version, which was acknowledged first.
             state.agenda.add(key, WITHDRAWAL, now, RESEND)
     state.ledger.write(entries)
-    state.progress.unconfirmed = False
+    state.progress.unconfirmed = state.progress.receipts_overdue = False
     if unanswered := [plain for plain in shipments if plain[0] not in answers]:
         chunk.value = (version, unanswered, promised)
     else:
@@ -57,7 +57,10 @@ def expire(state: RunningState, ticket: str, now: float) -> None:
         return
     state.tickets.discard(ticket)
     version, shipments, promised = chunk.value
-    for key, *_ in shipments if promised else ():
+    if not promised:
+        return
+    state.progress.receipts_overdue = True
+    for key, *_ in shipments:
         entry = state.ledger.get(key)
         if entry and entry.version == version:
             state.ledger.write({key: entry._replace(state=IN_DOUBT)})

@@ -89,6 +89,8 @@ def settle(
                 tally.unavailable = outcome
             continue
         if isinstance(outcome, Pending):
+            if outcome.may_be_cut_off and state.progress.receipts_overdue:
+                outcome = replace(outcome, promised=False)
             waiting = PENDING if shipment.type else LEAVING
             entries[key] = (
                 _unsure(state, shipment, waiting, version, outcome.remote_id)

@@ -1,6 +1,7 @@
 """DataSyncTask: whether an agent has anything to do, and its cycle if it has."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable
 from contextlib import closing
@@ -49,8 +50,13 @@ class DataSyncTask:
         self._stop = stop or threading.Event()
         self._on_progress = on_progress
 
-    def run(self, *, limit: int | None = None, manual: bool = False) -> Run:
-        """One cycle. A manual one ignores the back-off, and waits for another job to finish."""
+    def run(
+        self, *, limit: int | None = None, seconds: float = math.inf, manual: bool = False
+    ) -> Run:
+        """One cycle. A manual one ignores the back-off, and waits for another job to finish.
+
+        It takes no new batch after `limit` records or after so many `seconds`.
+        """
         with open_store(self.host) as (session, store):
             agent = store.agent(self.name)
             while not self._stop.is_set() and not agent.configuration.removed:
@@ -64,7 +70,7 @@ class DataSyncTask:
                 if not self._is_due(store, agent, manual):
                     break
                 cycle = Cycle(self.host, session, store, agent, self._stop, self._on_progress)
-                run = cycle.run(limit, manual)
+                run = cycle.run(limit, seconds, manual)
                 if run is not None:
                     level = (
                         logging.WARNING if run.error or run.failed or run.notice else logging.INFO

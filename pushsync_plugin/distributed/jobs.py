@@ -14,14 +14,8 @@ TURN = 20.0
 @work
 def take_turn(host: Host, name: str) -> bool:
     """Run the agent's cycle for a while. True if it has more to do."""
-    over = threading.Event()
-    timer = threading.Timer(TURN, over.set)
-    timer.start()
-    try:
-        run = DataSyncTask(host, name, stop=over).run()
-    finally:
-        timer.cancel()
-    return over.is_set() and not run.error
+    run = DataSyncTask(host, name).run(seconds=TURN)
+    return run.seconds >= TURN and not run.error
 
 
 def scheduler_for_workers(host: Host, stop: threading.Event) -> Scheduler:

@@ -72,6 +72,7 @@ class Progress(Persistent):
     unconfirmed = False
     """The receiver queues what it gets, and never says that it stored it."""
 
+    receipts_overdue = False
     receipt_problem = ""
 
     error = ""

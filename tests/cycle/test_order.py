@@ -1,12 +1,13 @@
 """What goes out, and in which order."""
 
+import threading
 import time
 from unittest.mock import patch
 
 import pytest
 
 from pushsync_plugin.changes import Unavailable
-from pushsync_plugin.cycle import sharing
+from pushsync_plugin.cycle import cycle, sharing
 from pushsync_plugin.cycle.task import DataSyncTask
 from tests.memory_host import MemorySnapshot
 from tests.memory_receiver import attach, filled
@@ -225,3 +226,28 @@ def test_after_an_outage_withdrawals_still_go_before_all_that_was_in_doubt(site,
     site.manager.run("search")
     assert sorted(receiver.traffic[:2]) == ["-event", "-talk"]
     assert len(receiver.records) == 20
+
+
+def test_a_stop_does_not_wait_out_a_receiver_that_hangs_and_loses_nothing(site, monkeypatch):
+    monkeypatch.setattr(cycle, "_GRACE_ON_STOP", 0)
+    stop, released = threading.Event(), threading.Event()
+    receiver = attach(site, timeout="1 hour")
+    receiver.on_push = lambda changes: stop.set() or (released.wait() and Unavailable("Late."))
+    assert site.manager.run("search", stop=stop).error == ""
+    receiver.on_push = None
+    released.set()
+    assert site.manager.run("search").sent == 2
+
+
+def test_a_cycle_whose_time_is_up_takes_no_new_batch_but_finishes_an_audit(site):
+    receiver = attach(site, batch=1)
+
+    def take_a_minute(changes):
+        site.skew += 60
+
+    receiver.on_push = take_a_minute
+    assert [DataSyncTask(site, "search").run(seconds=30).sent for _ in range(3)] == [1, 1, 0]
+    receiver.records["stray"] = {}
+    site.manager.request_audit("search", repair=True)
+    DataSyncTask(site, "search").run(seconds=30)
+    assert site.manager.last_audit("search").forbidden == ["stray"]

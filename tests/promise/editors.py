@@ -1,5 +1,6 @@
 """One editor of the sample site, in a process of its own, with a model of what it committed."""
 
+import logging
 import random
 from contextlib import suppress
 from copy import copy
@@ -25,6 +26,7 @@ def bars(title, principal):
 
 def edit_in_rounds(number, folder, pipe, going, edits):
     """For each round that the pipe starts: edit while `going`, then report the model."""
+    logging.disable()  # ZODB reports each loss of its server, which is meant here.
     editor = RandomEditor(number, open_host(folder))
     while pipe.recv():
         while going.is_set():
