@@ -23,7 +23,7 @@ from pushsync_plugin.settings import (
     update_settings,
     with_defaults,
 )
-from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.agent import Configuration, StoredAgent
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _SELECTING = ("omit", "under", "outside", "rules", "max_record_size")
@@ -69,6 +69,29 @@ def describe_agent(agent: StoredAgent) -> AgentDescription:
         configuration.since,
         configuration.revision,
     )
+
+
+def draft(
+    host: Host,
+    saved: StoredAgent | None,
+    agent_type: str,
+    principal: str | None,
+    settings: Mapping[str, Any] | None,
+    from_web: bool,
+) -> Configuration:
+    """A checked configuration: a new one, or the saved agent's with these changes."""
+    old = saved.configuration if saved else None
+    agent_type = old.type if old else checked_type(agent_type)
+    try:
+        loaded = load_agent_type(agent_type)
+    except AgentUnavailable as error:
+        raise SettingError("type", str(error)) from error
+    if principal is None or (old and principal == old.principal):
+        principal = old.principal if old else ANONYMOUS
+    else:
+        principal = checked_principal(host, principal)
+    values = checked_settings(host, loaded, old.settings if old else {}, settings or {}, from_web)
+    return Configuration(agent_type, principal, values, host.identity, None)
 
 
 def checked_name(name: str) -> str:

@@ -1,6 +1,5 @@
 """DataSyncAgentManager: all that the command line and the admin pages can do."""
 
-import hmac
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -12,10 +11,11 @@ from pushsync_plugin import configuring, plugin
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.configuring import AgentDescription
+from pushsync_plugin.cycle import callbacks
 from pushsync_plugin.cycle.audit import Audit, AuditReport
 from pushsync_plugin.cycle.explain import Explanation, explain
 from pushsync_plugin.cycle.preview import Estimate, Preview, estimate, preview
-from pushsync_plugin.cycle.profile import build_agent, current_standing, redact, sign
+from pushsync_plugin.cycle.profile import build_agent, current_standing, redact
 from pushsync_plugin.cycle.receiver import plain_answers
 from pushsync_plugin.cycle.sequencer import sequence
 from pushsync_plugin.cycle.task import DataSyncTask
@@ -24,7 +24,6 @@ from pushsync_plugin.errors import (
     NotEnabled,
     PushSyncError,
     ReceiverError,
-    SettingError,
     UsageError,
     describe,
 )
@@ -100,7 +99,7 @@ class DataSyncAgentManager:
             raise UsageError("An agent cannot both adopt a receiver and start from now.")
         with plugin.open_store(self.host) as (session, store):
             store.check_room_for(configuring.checked_name(name))
-            draft = self._draft(None, agent_type, principal, settings, from_web)
+            draft = configuring.draft(self.host, None, agent_type, principal, settings, from_web)
             standing = current_standing(self.host, draft.principal)
             sequence(self.host, session, store)  # What was edited before is not "from now".
 
@@ -140,7 +139,7 @@ class DataSyncAgentManager:
             old = agent.configuration
             if revision is not None and revision != old.revision:
                 raise EditConflict(f'Someone else has changed "{name}" meanwhile.')
-            new = self._draft(agent, old.type, principal, settings, from_web)
+            new = configuring.draft(self.host, agent, old.type, principal, settings, from_web)
             agent_type = load_agent_type(old.type)
             changed = configuring.changed_settings(agent_type, old.settings, new.settings)
             resend = configuring.alters_receiver(agent_type, changed)
@@ -291,13 +290,15 @@ class DataSyncAgentManager:
             self._request(name, "hold", [tuple(copy) for copy in some])
 
     def expects_callback(self, token: str) -> bool:
-        return self.enabled and self._transact(lambda store: _addressee(store, token) is not None)
+        return self.enabled and self._transact(
+            lambda store: callbacks.addressee(store, token) is not None
+        )
 
     def receive_callback(self, token: str, body: bytes) -> bool:
         """Take a receiver's callback. False if the token is not ours; UsageError for a bad body."""
 
         def receive(store: Store) -> bool:
-            if (addressee := _addressee(store, token)) is None:
+            if (addressee := callbacks.addressee(store, token)) is None:
                 return False
             stored, ticket = addressee
             with closing(build_agent(self.host, stored)) as agent:
@@ -401,34 +402,12 @@ class DataSyncAgentManager:
                         )
                     self.remove_agent(name)
 
-    def _draft(
-        self,
-        saved: StoredAgent | None,
-        agent_type: str,
-        principal: str | None,
-        settings: Mapping[str, Any] | None,
-        from_web: bool,
-    ) -> Configuration:
-        old = saved.configuration if saved else None
-        agent_type = old.type if old else configuring.checked_type(agent_type)
-        try:
-            loaded = load_agent_type(agent_type)
-        except PushSyncError as error:
-            raise SettingError("type", str(error)) from error
-        if principal is None or (old and principal == old.principal):
-            principal = old.principal if old else ANONYMOUS
-        else:
-            principal = configuring.checked_principal(self.host, principal)
-        stored = old.settings if old else {}
-        values = configuring.checked_settings(self.host, loaded, stored, settings or {}, from_web)
-        return Configuration(agent_type, principal, values, self.host.identity, None)
-
     @contextmanager
     def _open_draft(
         self, name: str | None, *draft: Any
     ) -> Iterator[tuple[StoredAgent, DataSyncAgent]]:
         configuration = self._transact(
-            lambda store: self._draft(store.agent(name) if name else None, *draft)
+            lambda store: configuring.draft(self.host, store.agent(name) if name else None, *draft)
         )
         now = self.host.now()
         unsaved = StoredAgent(name or "new", configuration, Progress(Log(now), now, None), now)
@@ -445,13 +424,3 @@ class DataSyncAgentManager:
             raise
         except Exception as error:
             raise ReceiverError(redact(agent, describe(error))) from None
-
-
-def _addressee(store: Store, token: str) -> tuple[StoredAgent, str] | None:
-    """The agent and the ticket that a callback's token was made for."""
-    agent_id, _, rest = token.partition(".")
-    ticket, _, signature = rest.rpartition(".")
-    for agent in store.agents.values() if token.isascii() else ():
-        if agent.id == agent_id and hmac.compare_digest(sign(agent.signing_key, ticket), signature):
-            return agent, ticket
-    return None

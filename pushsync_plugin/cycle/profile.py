@@ -1,6 +1,5 @@
 """An agent's configuration as one cycle works with it."""
 
-import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any, Self
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.changes import EVENTS, REMOVED
+from pushsync_plugin.cycle.callbacks import address_maker
 from pushsync_plugin.cycle.completion import complete
 from pushsync_plugin.host import Host, Snapshot
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Facts, Record
@@ -85,27 +85,17 @@ def build_agent(
     host: Host, stored: StoredAgent, may_send: Callable[[], bool] = lambda: True
 ) -> DataSyncAgent:
     agent_type = load_agent_type(stored.configuration.type)
-    agent_id, signing_key = stored.id, stored.signing_key
-
-    def callback_url(ticket: str) -> str | None:
-        base = host.callback_url
-        return base and f"{base.rstrip('/')}/{agent_id}.{ticket}.{sign(signing_key, ticket)}"
-
     filler = agent_type.fills_records
     context = AgentContext(
         stored.name,
         host.data_dir,
         may_send,
-        callback_url,
+        address_maker(host, stored),
         complete=partial(complete, host, stored, not filler),
-        id=agent_id,
+        id=stored.id,
         host=host if filler else None,
     )
     return agent_type(resolve_settings(agent_type.schema, stored.configuration.settings), context)
-
-
-def sign(signing_key: bytes, ticket: str) -> str:
-    return hmac.new(signing_key, ticket.encode(), "sha256").hexdigest()[:32]
 
 
 def redact(agent: DataSyncAgent | None, text: str) -> str:

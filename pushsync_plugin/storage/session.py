@@ -12,6 +12,7 @@ from ZODB.POSException import POSKeyError
 T = TypeVar("T")
 
 _ATTEMPTS = 30
+_PATIENCE = 60.0
 
 
 class Session:
@@ -37,7 +38,7 @@ class Session:
 
     def transact(self, step: Callable[[], T]) -> T:
         """Run the step on a fresh view and commit, again if it conflicts."""
-        attempt = 0
+        attempt, deadline = 0, time.monotonic() + _PATIENCE
         while True:
             try:
                 self._transactions.begin()
@@ -47,7 +48,8 @@ class Session:
                 self._transactions.abort()
                 attempt += 1
                 # A pack can take old revisions from under a view; a fresh one does not need them.
-                if attempt == _ATTEMPTS or not isinstance(error, TransientError | POSKeyError):
+                passing = isinstance(error, TransientError | POSKeyError)
+                if not passing or attempt == _ATTEMPTS or time.monotonic() > deadline:
                     raise
                 time.sleep(random.uniform(0, 0.004 * attempt))
             else:
