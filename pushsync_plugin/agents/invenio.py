@@ -143,7 +143,8 @@ class InvenioAgent(HttpBatchAgent):
                 return Delivered(confirmed=False)
             # The reply repeats the command that was queued. In 1.0 that has no callback.
             promised = b"--callback-url" in reply.body
-            return Pending(ticket, self.settings.callback_timeout, promised=promised)
+            within = self.settings.callback_timeout
+            return Pending(ticket, within, promised=promised, may_be_cut_off=True)
         if reply.status == 413:
             return Refused(reply.explain())
         if _RECORDS_FAULT.search(_error(reply)):

@@ -56,6 +56,34 @@ def test_an_upload_that_is_never_reported_is_sent_again(host, invenio):
     assert settle(host, invenio) == (["a", "b"], [])
 
 
+def test_an_invenio_that_cannot_reach_the_site_is_waited_for_only_once(host, invenio):
+    reachable, invenio.call_back = invenio.call_back, lambda url, body: None
+    host.manager.run("cds")
+    host.skew += 3601
+    assert settle(host, invenio) == (["a", "b"], [])
+    host.put("c")
+    assert settle(host, invenio) == (["a", "b", "c"], [])
+    assert "accepted" in host.manager.status("cds")[0].summary
+    host.skew += 3601
+    assert host.manager.run("cds").sent == 0
+
+    invenio.call_back = reachable
+    host.put("d")
+    settle(host, invenio)
+    host.put("e")
+    host.manager.run("cds")
+    assert host.manager.status("cds")[0].pending == 1
+
+
+def test_a_bare_info_line_and_no_callback_leave_no_backlog(host, invenio):
+    invenio.canned = 200, "[INFO] Queued"
+    assert host.manager.run("cds").sent == 2
+    status = host.manager.status("cds")[0]
+    assert (status.backlog, status.pending) == (0, 0)
+    host.skew += 3601
+    assert host.manager.run("cds").sent == 0
+
+
 def test_a_record_that_becomes_restricted_is_withdrawn_until_it_has_a_collection(host, invenio):
     host.manager.update_agent("cds", principal="everything")
     assert settle(host, invenio) == (["a", "b"], [])

@@ -1,6 +1,5 @@
 import time
 from contextlib import ExitStack, closing, contextmanager
-from secrets import token_hex
 
 import orjson
 import pytest
@@ -13,7 +12,6 @@ from pushsync_plugin.records import PUBLIC, Record
 from pushsync_plugin.testing import AgentConformance, Receiver
 from pushsync_plugin.testing.sender import Sender
 from tests.receivers.hostile import read_request, relay, serving
-from tests.receivers.opensearch import OpenSearch
 
 outside = pytest.mark.outside
 STAFF = {"terms": {"readers": ["anonymous", "group:staff"]}}
@@ -21,17 +19,6 @@ STAFF = {"terms": {"readers": ["anonymous", "group:staff"]}}
 
 def talk(key, title="A talk", readers=PUBLIC, **fields):
     return Record(key, "contribution", title, readers=readers, **fields)
-
-
-@pytest.fixture(scope="module")
-def server():
-    with OpenSearch() as server:
-        yield server
-
-
-@pytest.fixture
-def index():
-    return f"site.{token_hex(4)}"
 
 
 @pytest.fixture

@@ -4,30 +4,17 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from secrets import token_hex
 
 import pytest
 from ZODB import DB
 
 from pushsync_plugin.demo.app import create_app
 from pushsync_plugin.demo.programmes import add_programme, read_programme
-from tests.receivers.opensearch import OpenSearch
 
 pytestmark = pytest.mark.outside
 
-FOSDEM = Path(__file__).parents[3] / "shared" / "data" / "fosdem-2024.xml"
+FOSDEM = Path(__file__).parents[4] / "shared" / "data" / "fosdem-2024.xml"
 ANYONE = {"terms": {"readers": ["anonymous"]}}
-
-
-@pytest.fixture(scope="module")
-def server():
-    with OpenSearch() as server:
-        yield server
-
-
-@pytest.fixture
-def index():
-    return f"fosdem-{token_hex(4)}"
 
 
 @pytest.fixture
