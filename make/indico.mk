@@ -11,7 +11,7 @@ $(INDICO_VENV)/installed: setup.py make/indico.mk
 	test -x $(INDICO_VENV)/bin/python || $(PYTHON312) -m venv $(INDICO_VENV)
 	$(INDICO_VENV)/bin/pip install --quiet uv
 	$(INDICO_VENV)/bin/uv pip install --quiet --compile-bytecode --python $(INDICO_VENV) \
-		--editable ".[indico,testing]" indico-plugin-livesync indico-plugin-citadel \
+		--editable ".[indico,processing,testing]" indico-plugin-livesync indico-plugin-citadel \
 		playwright pytest-timeout
 	touch $@
 

@@ -13,7 +13,7 @@ from indico.core.storage.backend import get_storage
 from pushsync_plugin.errors import describe
 from pushsync_plugin.hosts.indico.database import Database, apart
 from pushsync_plugin.hosts.indico.people import people_on
-from pushsync_plugin.hosts.indico.text import HTML, PlainText
+from pushsync_plugin.hosts.indico.text import HTML, plain_text
 from pushsync_plugin.hosts.indico.tree import Node
 from pushsync_plugin.records import Failure, File, Person
 
@@ -45,12 +45,12 @@ _LAST_EDITS = """SELECT coalesce('subcontribution:' || (meta ->> 'subcontributio
         'contribution:' || (meta ->> 'contribution_id'), 'event:' || event_id), max(logged_dt)
     FROM events.logs WHERE event_id = ANY(%(ids)s)
     AND module IN ('Event', 'Contributions', 'Subcontributions') GROUP BY 1"""
-_TALK_COLUMNS = f"""t.start_dt, c.duration, CASE
+_TALK_COLUMNS = f"""
+    (SELECT start_dt FROM events.timetable_entries WHERE contribution_id = c.id), c.duration, CASE
     WHEN NOT c.inherit_location THEN {_place("c")}
     WHEN NOT b.inherit_location THEN {_place("b")}
     WHEN NOT s.inherit_location THEN {_place("s")} END"""
 _TALK_TABLES = """events.contributions c
-    LEFT JOIN events.timetable_entries t ON t.contribution_id = c.id
     LEFT JOIN events.session_blocks b ON b.id = c.session_block_id
     LEFT JOIN events.sessions s ON s.id = c.session_id"""
 _AUTHOR = "CASE WHEN NOT u.is_system THEN trim(u.first_name || ' ' || u.last_name) END, affiliation"
@@ -86,7 +86,6 @@ class Content:
     def __init__(self, database: Database, base_url: str) -> None:
         self._database = database
         self._base_url = base_url
-        self._plain = PlainText()
         self._edited: dict[str, datetime] = {}
 
     def fields(self, nodes: Sequence[Node]) -> Iterator[tuple[Node, Fields | Failure]]:
@@ -120,7 +119,7 @@ class Content:
         fields["extra"]["type_format"] = _EVENT_TYPES[event_type]
         fields["extra"]["listed_up_to"] = _visibility_horizon(node)
         return fields | {
-            "description": self._plain(description, HTML),
+            "description": plain_text(description, HTML),
             "url": f"{self._page(node)}/",
             "start": _local(start, zone),
             "end": _local(end, zone),
@@ -145,7 +144,7 @@ class Content:
     def _talk(self, node: Node, setting: Setting, zone: tzinfo, *row: Any) -> Fields:
         description, render_mode, start, duration, place = row
         fields = self._located(node, place or setting.place, setting, zone)
-        fields["description"] = self._plain(description, render_mode)
+        fields["description"] = plain_text(description, render_mode)
         fields["url"] = self._page(node)
         fields["extra"]["duration"] = duration // _MINUTE
         if start:
@@ -175,7 +174,7 @@ class Content:
         assert node.parent
         return {
             "title": node.parent.title,
-            "text": self._plain(html, HTML),
+            "text": plain_text(html, HTML),
             "url": f"{self._page(node)}/note/",
             "modified": _local(modified, zone),
             "people": (Person(author, affiliation, "author"),) if author else (),

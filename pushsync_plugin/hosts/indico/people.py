@@ -17,8 +17,10 @@ _ROLES = {
 
 
 def _links(kind: str, columns: str) -> str:
-    return f"""SELECT l.{kind}_id, {columns} FROM events.{kind}_person_links l
-        JOIN events.persons p ON p.id = l.person_id WHERE l.{kind}_id = ANY(%(ids)s)"""
+    # The LIMIT keeps PostgreSQL from reading every person on the site for a large batch.
+    return f"""SELECT l.{kind}_id, {columns} FROM events.{kind}_person_links l,
+        LATERAL (SELECT * FROM events.persons WHERE id = l.person_id LIMIT 1) p
+        WHERE l.{kind}_id = ANY(%(ids)s)"""
 
 
 def people_on(database: Database, kind: str, ids: Collection[int]) -> dict[int, list[Person]]:

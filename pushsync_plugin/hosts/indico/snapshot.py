@@ -16,6 +16,8 @@ from pushsync_plugin.hosts.indico.rights import EVERYBODY, Access, Audience, Rig
 from pushsync_plugin.hosts.indico.tree import Node, Tree
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Ancestor, Facts, Failure, Page, Record
 
+_NODES_KEPT = 30_000
+"""More than the largest batch has, so only a snapshot that serves many batches forgets."""
 _NOTE_ON = """SELECT 'note:' || id FROM events.notes WHERE NOT is_deleted AND {}_id = %(id)s"""
 
 
@@ -25,13 +27,13 @@ class Verdict(NamedTuple):
 
 
 class IndicoSnapshot(Snapshot):
+    rights_alter_content = False
+
     def __init__(self, database: Database, base_url: str) -> None:
         self._database = database
         self._base_url = base_url
-        self._tree = Tree(database)
-        self._rights = Rights()
         self._grants: dict[str, Audience | None] = {ANONYMOUS: EVERYBODY, EVERYTHING: EVERYBODY}
-        self._verdicts: dict[str, dict[str, Verdict | Failure]] = {}
+        self._forget()
 
     def standing(self, principal: str) -> str | None:
         grants = self._grants_of(principal)
@@ -95,7 +97,14 @@ class IndicoSnapshot(Snapshot):
             return key
         return None
 
+    def _forget(self) -> None:
+        self._tree = Tree(self._database)
+        self._rights = Rights()
+        self._verdicts: dict[str, dict[str, Verdict | Failure]] = {}
+
     def _nodes(self, keys: Sequence[str]) -> list[Node]:
+        if len(self._tree.nodes) > _NODES_KEPT:
+            self._forget()
         new = self._tree.fetch(keys)
         self._rights.decide(new, users_linked_to(self._database, filter(needs_speakers, new)))
         nodes = self._tree.nodes

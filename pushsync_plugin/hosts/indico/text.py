@@ -1,28 +1,29 @@
 """Indico's descriptions and notes, as the plain text that their pages show."""
 
 import re
-from functools import cached_property
+from functools import partial
 
-from indico.util.string import MarkExtension, TildeStrikeExtension, render_markdown
-from markdown import Markdown
+from cmarkgfm import Options, markdown_to_html_with_extensions
+from indico.util.string import render_markdown
 
 from pushsync_plugin.hosts.html import html_text
 
 HTML, MARKDOWN = 1, 2
 
 # Parsing costs more than all else in a record, and most descriptions have nothing to parse.
-_MARKDOWN_SIGNS = re.compile(r"[*_`\[<>&#\\|~=]")
+_MARKDOWN_SIGNS = re.compile(r"[*_`\[<>&#\\|~]")
+# Indico's own parser takes ten times as long. Raw HTML passes, since only its text is kept.
+_to_html = partial(
+    markdown_to_html_with_extensions,
+    options=Options.CMARK_OPT_UNSAFE,
+    extensions=["table", "strikethrough"],
+)
 
 
-class PlainText:
-    def __call__(self, source: str, render_mode: int) -> str:
-        if render_mode == MARKDOWN and _MARKDOWN_SIGNS.search(source):
-            source, render_mode = render_markdown(source, md=self._markdown.reset().convert), HTML
-        if render_mode == HTML and ("<" in source or "&" in source):
-            source = html_text(source)
-        return source.strip()
-
-    @cached_property
-    def _markdown(self) -> Markdown:
-        extensions = ["fenced_code", "tables", TildeStrikeExtension(), MarkExtension()]
-        return Markdown(extensions=extensions)
+def plain_text(source: str, render_mode: int) -> str:
+    if render_mode == MARKDOWN and _MARKDOWN_SIGNS.search(source):
+        # Indico's function keeps formulas from being read as Markdown.
+        source, render_mode = render_markdown(source, md=_to_html), HTML
+    if render_mode == HTML and ("<" in source or "&" in source):
+        source = html_text(source)
+    return source.strip()

@@ -156,8 +156,9 @@ def upload(attachment, content, filename="notes.txt"):
 
 
 def note(html, thing, author=None):
+    author = author or User.get_system_user()
     made = EventNote.get_or_create(thing)
-    made.create_revision(RenderMode.html, html, author or User.get_system_user())
+    made.create_revision(RenderMode.html, html, author)
     return add(made)
 
 

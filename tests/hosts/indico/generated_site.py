@@ -2,7 +2,9 @@
 
 from random import Random
 
-_WORDS = ["beam", "detector", "calibration", "luminosity", "trigger", "upgrade", "analysis", "model", "decay", "neutrino", "field", "measurement", "software", "pipeline", "storage", "cluster", "results", "status", "overview", "precision", "the", "of", "and", "in", "for", "with", "we", "present", "new", "recent", "studies", "towards", "spectrum", "théorie", "Zürich", "observation"]
+_WORDS = """beam detector calibration luminosity trigger upgrade analysis model decay neutrino field
+    measurement software pipeline storage cluster results status overview precision the of and in
+    for with we present new recent studies towards spectrum théorie Zürich observation"""
 _NO_PLACE = {"venue_name": "''", "room_name": "''", "address": "''"}
 _PROTECTION = {"protection_mode": "1", "no_access_contact": "''"}
 
@@ -14,7 +16,7 @@ def _insert(table, source, **columns):
 
 def _text(number, words):
     random = Random(words)
-    texts = [" ".join(random.choices(_WORDS, k=words)).capitalize() for _ in range(97)]
+    texts = [" ".join(random.choices(_WORDS.split(), k=words)).capitalize() for _ in range(97)]
     return f"(ARRAY{texts!r})[1 + {number} % 97]"
 
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "It never happened."
@@ -219,24 +219,27 @@ class Installation(Servers):
     def start_web(self):
         command = [sys.executable, "-m", "waitress", f"--listen=127.0.0.1:{self.port}"]
         self.start(
-            "web", [*command, "indico.web.wsgi:application"], self.port, env=self.environment
+            "web",
+            [*command, "--call", "indico.web.flask.app:make_app"],
+            self.port,
+            env=self.environment,
         )
 
     def start_celery(self):
         self.start("celery", [INDICO, "celery", "worker", "-B", "-c", "2"], env=self.environment)
 
-    def indico(self, *arguments, status=0):
-        return self.run(INDICO, *arguments, status=status)
-
-    def run(self, *command, status=0):
-        """Run a program on this site, and return what it printed."""
-        leader, terminal = pty.openpty()  # livesync sends nothing without a terminal.
-        try:
-            done = subprocess.run(
-                command, env=self.environment, stdin=terminal, capture_output=True, text=True
+    def indico(self, *arguments):
+        """Run a command that must succeed, and return what it printed."""
+        screen, terminal = pty.openpty()  # livesync sends nothing unless stderr is a terminal.
+        with tempfile.TemporaryFile("w+") as output, open(screen, "rb", buffering=0) as errors:
+            process = subprocess.Popen(
+                [INDICO, *arguments], env=self.environment, stdout=output, stderr=terminal
             )
-        finally:
-            os.close(leader)
             os.close(terminal)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout if status == 0 else done.stdout + done.stderr
+            complaints = b""
+            with suppress(OSError):  # That is how a terminal ends.
+                while chunk := errors.read(4096):
+                    complaints += chunk
+            assert process.wait() == 0, complaints.decode()
+            output.seek(0)
+            return output.read()

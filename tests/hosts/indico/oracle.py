@@ -36,11 +36,15 @@ def live(*kinds):
     return [each for model in models for each in model.query.order_by(model.id) if is_live(each)]
 
 
-def shown_to(edit, user_key):
-    """The keys of the records that this user, or with None a stranger, is shown."""
+def shown_to(edit, users):
+    """For each principal, the keys that its user is shown. None stands for a stranger."""
+    shown = {}
     with edit():
-        user = user_key and log_in(get(user_key))
-        return {key_of(thing) for thing in live() if _is_shown(thing, user)}
+        things = live()
+        for principal, key in users.items():
+            user = log_in(key and get(key))
+            shown[principal] = {key_of(thing) for thing in things if _is_shown(thing, user)}
+    return shown
 
 
 def _is_shown(thing, user):

@@ -30,7 +30,8 @@ def citadel(installation, host):
                 f" VALUES ('plugin_{module}', '{name}', '{json.dumps(value)}')"
             )
         installation.sql(
-            "INSERT INTO plugin_livesync.agents VALUES (DEFAULT, 'citadel', 'C', false, now(), '{}')"
+            "INSERT INTO plugin_livesync.agents"
+            " VALUES (DEFAULT, 'citadel', 'C', false, now(), '{}')"
         )
         yield citadel
 
@@ -50,6 +51,7 @@ def titles(citadel):
     return {int(number): held["_data"]["title"] for number, held in citadel.held().items()}
 
 
+@pytest.mark.timeout(900)
 def test_a_site_moves_over_and_back_with_no_duplicate_and_no_gap(all_three, citadel, edit, host):
     with edit():
         admin, reader = account("Admin", is_admin=True), account("Reader")

@@ -35,15 +35,14 @@ def test_a_plugin_that_overrides_access_is_obeyed(host, edit):
     site = RandomSite(edit, 3)
     for name in ("grant", "grant", "protection") * 8:
         site.make_edit(name)
-    before = shown_to(edit, None)
+    before = shown_to(edit, site.principals)
     with signals.acl.can_access.connected_to(override), host.snapshot() as snapshot:
-        assert shown_to(edit, None) != before
+        assert shown_to(edit, site.principals) != before
         keys = snapshot.walk(None, None, 1000).keys
         readers = {key: each.readers for key, each in snapshot.inspect(keys, EVERYTHING).items()}
-        for principal, user in site.principals.items():
+        for principal, shown in shown_to(edit, site.principals).items():
             facts = snapshot.inspect(keys, principal)
             readable = {key for key in keys if facts[key].type and facts[key].readable}
-            shown = shown_to(edit, user)
             assert readable <= shown if principal.startswith("group:") else readable == shown
             assert {k for k in keys if facts[k].type and {principal} & set(readers[k])} <= shown
 

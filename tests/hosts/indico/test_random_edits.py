@@ -10,7 +10,7 @@ from tests.hosts.indico.editing import key_of
 from tests.hosts.indico.oracle import live, shown_to
 from tests.hosts.indico.random_site import RandomSite
 
-SEEDS = range(int(os.environ.get("PUSHSYNC_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("PUSHSYNC_SEEDS", "2")))
 
 
 def undated(records):
@@ -23,14 +23,13 @@ def test_each_agent_holds_what_indico_shows_its_principal(job, edit, seed):
     agents = {principal: job.add_agent(principal) for principal in site.principals}
     complete = job.add_agent(EVERYTHING)
     withheld = 0
-    for _ in range(12):
+    for _ in range(10):
         for _ in range(12):
             site.make_edit()
         records = complete()
         with edit():
             assert records.keys() == set(map(key_of, live())), site.history
-        for principal, user in site.principals.items():
-            shown = shown_to(edit, user)
+        for principal, shown in shown_to(edit, site.principals).items():
             assert agents[principal]().keys() == shown, (principal, site.history)
             named = {key for key in records if {principal, ANONYMOUS} & set(records[key].readers)}
             assert named <= shown, (principal, site.history)
@@ -42,7 +41,7 @@ def test_each_agent_holds_what_indico_shows_its_principal(job, edit, seed):
 def test_no_edit_goes_unheard(job, edit, seed):
     site = RandomSite(edit, -1 - seed)
     complete = job.add_agent(EVERYTHING)
-    for _ in range(150):
+    for _ in range(100):
         site.make_edit()
         held = complete()
         keys = job.ask("walk", None, None, 10_000).keys

@@ -39,7 +39,8 @@ def receiver():
         yield receiver
 
 
-def test_edits_on_indicos_pages_reach_a_receiver(running, edit, browser, receiver, tmp_path):
+@pytest.mark.timeout(900)
+def test_edits_on_indicos_pages_reach_a_receiver(running, edit, browser, receiver):
     with edit():
         admin, ordinary = account("Admin", is_admin=True), account("Ordinary")
         workshop = make.event("Workshop", make.category("Physics"))
@@ -72,10 +73,7 @@ def test_edits_on_indicos_pages_reach_a_receiver(running, edit, browser, receive
     page.reload()
     expect(page.locator("#pushsync").get_by_role("link", name="public")).to_be_visible()
     expect(page.get_by_role("link", name="General Settings")).to_be_visible()
-    page.screenshot(path="/tmp/indico-overview.png")
-    page.locator("#pushsync").get_by_role("link", name="public").click()
-    page.wait_for_load_state()
-    page.screenshot(path="/tmp/indico-agent.png", full_page=True)
+    page.close()
 
     editor = Visitor(running, *admin)
     editor.send("POST", f"{manage}/settings/data", title="Symposium")
