@@ -16,7 +16,10 @@ def open_host(spec: str) -> Host:
     if not os.path.isfile(configuration):
         raise UsageError(f'There is no file "{configuration}". Give the path of zope.conf.')
     if find_spec("Zope2") is None:
-        raise UsageError("Plone is not installed here. Run the pushsync of Plone's environment.")
+        raise UsageError(
+            'Plone is not installed here. Install pushsync\'s extra "plone", '
+            "or run the pushsync of Plone's environment."
+        )
     db = _start_zope(configuration)
 
     from pushsync_plugin.hosts.plone.host import PloneHost

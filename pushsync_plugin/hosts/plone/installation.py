@@ -7,11 +7,11 @@ from plone.base.interfaces import INonInstallable
 from zope.interface import implementer
 
 from pushsync_plugin import plugin
-from pushsync_plugin.witness import forget_versions
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.jobs import look_for_sites
 from pushsync_plugin.hosts.plone.profile import PACKAGE, note_public_url
 from pushsync_plugin.hosts.plone.sites import annotations, request_address, site_of
+from pushsync_plugin.witness import forget_versions
 
 
 def install(setup: Any) -> None:

@@ -53,6 +53,9 @@ class Directory:
             ("user", self._pas.searchUsers, "login"),
             ("user", self._pas.searchUsers, "fullname"),
         ):
+            # Plone reads every user to match nothing in particular, which takes long on a big site.
+            if len(found) >= limit or (kind == "user" and not query):
+                break
             with _asking():
                 for match in search(max_results=limit, **{by: query}):
                     found[f"{kind}:{match['id']}"] = match.get("title") or match["id"]

@@ -89,3 +89,12 @@ def test_another_file_than_zope_conf_is_named_as_the_cause(instance):
     assert result.returncode == 2
     assert "Zope cannot read" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_zeo_server_that_is_down_is_named_as_the_cause(instance):
+    storage = f"<clientstorage>\nserver {instance.home}/zeo\nwait-timeout 1\n</clientstorage>"
+    instance.store_in(storage, imports="%import ZEO")
+    result = instance.run("status")
+    assert result.returncode == 1
+    assert "does not answer" in result.stderr
+    assert "Traceback" not in result.stderr

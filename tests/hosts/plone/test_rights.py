@@ -216,3 +216,5 @@ def test_a_directory_that_is_down_withdraws_nothing(editor, job, monkeypatch):
 def test_the_picker_finds_users_and_groups(editor, job):
     editor.add_user("revere")
     assert dict(job.ask("principals", "rev", 10)).keys() == {"group:Reviewers", "user:revere"}
+    unasked = dict(job.ask("principals", "", 10))
+    assert ("group:Reviewers" in unasked, "user:revere" in unasked) == (True, False)
