@@ -1,4 +1,4 @@
-"""How a module in `admin.pages` adds pages, navigation entries and sections. It is found by itself.
+"""How a module in `admin.pages` adds pages, navigation entries and tabs. It is found by itself.
 
     @route("/agents/<name>/quality", agent_tab="Quality")
     def quality(visit: Visit, name: str) -> Fragment:
@@ -28,7 +28,6 @@ class Registry:
     views: dict[str, Callable[..., Any]] = field(default_factory=dict)
     navigation: list[Entry] = field(default_factory=list)
     agent_tabs: list[Entry] = field(default_factory=list)
-    agent_sections: list[Callable[..., Any]] = field(default_factory=list)
     outcomes: dict[str, str] = field(default_factory=dict)
 
 
@@ -52,12 +51,6 @@ def route(
         return view
 
     return register
-
-
-def agent_section(section: View) -> View:
-    """Add to every agent's page. It takes the Visit and the AgentStatus, and returns Markup."""
-    registry.agent_sections.append(section)
-    return section
 
 
 def outcomes(**sentences: str) -> None:

@@ -56,7 +56,11 @@ def create_app(db: Any, folder: str | os.PathLike[str]) -> Flask:
     app.jinja_env.globals["access"] = access
     for module in (access, api, pages, editing_pages):
         app.register_blueprint(module.blueprint)
-    host.mount(is_admin=access.is_admin, frame=_frame, login_url=lambda: None if access.account() else access.login_url())
+    host.mount(
+        is_admin=access.is_admin,
+        frame=_frame,
+        login_url=lambda: None if access.account() else access.login_url(),
+    )
     app.before_request(_refuse_other_hosts)
     app.after_request(_add_safety_headers)
     app.teardown_appcontext(current.release)

@@ -65,15 +65,21 @@ class Group(Persistent):
         self.members = OOTreeSet()
 
 
+class Index(OOBTree):
+    """Each bucket is a round trip to the database server, so they are four times the usual size."""
+
+    max_leaf_size = 120
+
+
 class Site(Persistent):
     base_url = "http://127.0.0.1:8000"
     furnished = False
     """Whether the first start got as far as enabling the plugin and adding its agents."""
 
     def __init__(self) -> None:
-        self.nodes = OOBTree()
+        self.nodes = Index()
         # Each node's Place as a plain tuple, so that checking rights wakes none of them.
-        self.places = OOBTree()
+        self.places = Index()
         self.size = Length()
         # Pairs of parent and child, so that walking a tree wakes none of its nodes.
         self.edges = OOTreeSet()

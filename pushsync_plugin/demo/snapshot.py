@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from ZODB.POSException import POSKeyError
 
-from pushsync_plugin.demo.model import VIEW_PATH, Node, Place, Upload, site_in
+from pushsync_plugin.demo.model import VIEW_PATH, Node, Upload, site_in
 from pushsync_plugin.demo.rights import Rights
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Snapshot

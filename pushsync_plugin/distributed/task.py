@@ -27,13 +27,7 @@ def register(app: Celery, host: Callable[[], Host]) -> None:
 
     # Acknowledged late, so that a busy worker holds no calls that an idle one could take.
     @app.task(name=TASK, shared=False, ignore_result=True, acks_late=True, serializer="json")
-    def do(name: str, arguments: str, site: str, reply_to: str = "", number: int = 0) -> None:
-        if not reply_to:
-            try:
-                _perform(host(), name, arguments, site)
-            except Exception as error:
-                log.error("%s: %s", name, describe(error))
-            return
+    def do(name: str, arguments: str, site: str, reply_to: str, number: int) -> None:
         done = threading.Event()
 
         def reply(**answer: Any) -> None:
@@ -60,11 +54,11 @@ def register(app: Celery, host: Callable[[], Host]) -> None:
 
 
 def enqueue(
-    app: Celery, producer: Any, name: str, arguments: Any, site: str, *reply: str | int
+    app: Celery, producer: Any, name: str, arguments: Any, site: str, reply_to: str, number: int
 ) -> None:
     app.send_task(
         TASK,
-        (name, orjson.dumps(arguments).decode(), site, *reply),
+        (name, orjson.dumps(arguments).decode(), site, reply_to, number),
         argsrepr=f"({name})",
         serializer="json",
         expires=KEPT_FOR,

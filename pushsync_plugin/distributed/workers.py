@@ -97,12 +97,6 @@ class Workers:
         results = [*self.map(work, [arguments], patience=patience, stop=stop)]
         return results[0][1] if results else None
 
-    def send(self, work: Work, arguments: Mapping[str, Any]) -> None:
-        """Queue a call and forget it. If its worker dies, sending it again is up to the caller."""
-        with self._app.producer_or_acquire() as producer, blaming_broker(producer.connection):
-            connect(producer.connection)
-            enqueue(self._app, producer, name_of(work), arguments, self._host.identity)
-
 
 class _Round:
     """The calls that are under way, and the queue on which workers answer them."""

@@ -12,6 +12,7 @@ from pushsync_plugin.errors import RecordError
 MOST_XML = 500_000_000
 
 _OPEN_DOCUMENT = "content.xml"
+_SHEET = "xl/worksheets/sheet"
 _PARTS = (
     "word/document",
     "word/footnotes",
@@ -22,7 +23,7 @@ _PARTS = (
     "ppt/diagrams/data",
     "ppt/notesSlides/notesSlide",
     "xl/sharedStrings",
-    "xl/worksheets/sheet",
+    _SHEET,
     "content",
 )
 _PART = re.compile(rf"({'|'.join(_PARTS)})(\d{{0,9}})\.xml")
@@ -46,6 +47,8 @@ def paragraphs(content: IO[bytes]) -> Iterator[str]:
         if sum(archive.getinfo(part[0]).file_size for part in parts) > MOST_XML:
             raise RecordError(f"The document unpacks to more than {MOST_XML:,} bytes of XML.")
         for part in sorted(parts, key=lambda part: (_PARTS.index(part[1]), int(part[2] or 0))):
+            if part[1] == _SHEET and not _has_own_text(archive, part[0]):
+                continue
             with archive.open(part[0]) as xml:
                 yield from _read(xml, part[0] == _OPEN_DOCUMENT)
 
@@ -55,6 +58,17 @@ def _is_encrypted(archive: ZipFile) -> bool:
         return False
     with archive.open("META-INF/manifest.xml") as manifest:
         return b":encryption-data" in manifest.read(100_000)
+
+
+def _has_own_text(archive: ZipFile, sheet: str) -> bool:
+    """Most sheets hold only numbers and references to shared strings, which are slow to parse."""
+    with archive.open(sheet) as xml:
+        seen = b""
+        while block := xml.read(1 << 16):
+            seen = seen[-2:] + block.replace(b"\0", b"")  # It may be UTF-16.
+            if b"is>" in seen:
+                return True
+    return False
 
 
 def _read(xml: IO[bytes], open_document: bool) -> Iterator[str]:

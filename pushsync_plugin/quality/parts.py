@@ -17,7 +17,7 @@ from pushsync_plugin.quality.base import Check, DatasetCheck, TimeCheck
 from pushsync_plugin.quality.batch import Examined, examine
 from pushsync_plugin.quality.dataset import compare_datasets, judge_dataset
 from pushsync_plugin.quality.registry import catalogue
-from pushsync_plugin.quality.stored import Part, Reports, Survey, outlook_of, reports_of, take
+from pushsync_plugin.quality.stored import Part, Reports, Survey, outlook_of, reports_of, take_each
 from pushsync_plugin.quality.tally import Tally
 from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.storage.agent import StoredAgent
@@ -84,12 +84,12 @@ def check_dataset(host: Host, name: str, survey_id: str, check: str, batches: in
         if len(survey.batches) != batches:
             raise PushSyncError(f"Only {len(survey.batches):,} of {batches:,} batches are in.")
         checks, absent = _checks_of(survey)
-        instance, notes = checks.get(check), map(take, survey.notes(check))
+        instance, notes = checks.get(check), take_each(survey.notes(check))
         if isinstance(instance, DatasetCheck):
             tally = judge_dataset(instance, notes)
         elif isinstance(instance, TimeCheck) and opened.has_previous and check in earlier:
             broken = {key for part in survey.batches.values() for key in part.broken}
-            tally = compare_datasets(instance, map(take, earlier[check]), notes, broken)
+            tally = compare_datasets(instance, take_each(earlier[check]), notes, broken)
         else:
             tally = absent.get(check, Tally())
         _hand_in(host, opened, survey.judged, check, Examined({check: tally}, {}, []))

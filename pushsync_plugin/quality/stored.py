@@ -1,6 +1,7 @@
 """All that is stored of an agent's quality reports: the last one, and the one in the making."""
 
 import secrets
+from collections.abc import Iterator
 from typing import Any
 
 from BTrees.OOBTree import OOBTree
@@ -43,10 +44,10 @@ class Survey(Persistent):
         self.judged = OOBTree()
 
     def parts(self) -> list[Part]:
-        return [*self.batches.values(), *self.judged.values()]
+        return _fetched([*self.batches.values(), *self.judged.values()])
 
     def notes(self, check: str) -> list[Chunk]:
-        return [part.notes[check] for part in self.batches.values() if check in part.notes]
+        return [part.notes[check] for part in self.parts() if check in part.notes]
 
 
 class Reports(Persistent):
@@ -84,3 +85,14 @@ def take(chunk: Chunk) -> Any:
     value = chunk.value
     chunk._p_deactivate()
     return value
+
+
+def take_each(chunks: list[Chunk]) -> Iterator[Any]:
+    yield from map(take, _fetched(chunks))
+
+
+def _fetched(objects: list[Any]) -> list[Any]:
+    """Ask the database server for all at once, in place of a round trip for each."""
+    if ghosts := [each for each in objects if each._p_changed is None]:
+        ghosts[0]._p_jar.prefetch(ghosts)
+    return objects

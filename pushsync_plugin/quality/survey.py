@@ -17,7 +17,14 @@ from pushsync_plugin.plugin import open_store
 from pushsync_plugin.quality.base import DATASET, TIME, Distribution
 from pushsync_plugin.quality.parts import OpenSurvey, check_batch, check_dataset, open_survey
 from pushsync_plugin.quality.registry import catalogue
-from pushsync_plugin.quality.stored import Reports, Survey, annex_name, outlook_of, reports_of, take
+from pushsync_plugin.quality.stored import (
+    Reports,
+    Survey,
+    annex_name,
+    outlook_of,
+    reports_of,
+    take_each,
+)
 from pushsync_plugin.quality.tally import Tally
 
 BATCH_SIZE = 500
@@ -156,8 +163,8 @@ def _walk(host: Host) -> Iterator[list[str]]:
 def _publish(opened: OpenSurvey, now: float) -> None:
     survey, reports = opened.survey, opened.reports
     totals: defaultdict[str, Tally] = defaultdict(Tally)
-    for part in survey.parts():
-        for name, values in take(part.tallies).items():
+    for tallies in take_each([part.tallies for part in survey.parts()]):
+        for name, values in tallies.items():
             totals[name].add(Tally(**values))
 
     def publish() -> None:

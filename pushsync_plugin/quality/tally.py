@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from xxhash import xxh32_intdigest
 
@@ -62,6 +63,7 @@ class Tally:
         self.error = max(self.error, other.error)
 
 
+@lru_cache(maxsize=2048)  # The examples that lead are weighed again for each batch.
 def _lot(example: tuple[str, str, str]) -> int:
     """Spreads the examples over the site, and picks the same ones next time."""
     return xxh32_intdigest(ascii(example).encode())

@@ -74,14 +74,3 @@ def test_with_no_worker_only_a_window_of_json_is_queued(host, cluster, broker):
     queued = [json.loads(message) for message in broker.client.lrange("pushsync", 0, -1)]
     assert [message["content-type"] for message in queued] == ["application/json"] * 3
     assert json.loads(base64.b64decode(queued[0]["body"]))[0][1] == '{"key":"t2"}'
-
-
-def test_a_call_that_is_sent_and_forgotten_is_done_also_after_an_outage(host, cluster, broker):
-    remote = celery_workers(host)
-    remote.send(site.title_of, {"key": "t1"})
-    broker.kill()
-    with pytest.raises(PushSyncError, match="Cannot use the broker"):
-        remote.send(site.title_of, {"key": "t1"})
-    broker.start()
-    remote.send(site.title_of, {"key": "nothing"})
-    cluster.start_workers(1)[0].wait_for('No record "nothing"')

@@ -119,3 +119,13 @@ def test_random_damage_gives_text_or_a_cause(name):
         with suppress(RecordError):
             read += bool(text_of(bytes(content)).encode())
     assert 0 < read < 40
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_sheet_s_own_text_is_found_after_many_numbers(encoding):
+    numbers = "<c><v>1</v></c>" * 5_000
+    cells = {1: numbers, 2: f"{numbers}<c><is><t>Total</t></is></c>"}
+    parts = {
+        f"xl/worksheets/sheet{n}.xml": f"<w>{c}</w>".encode(encoding) for n, c in cells.items()
+    }
+    assert text_of(zipped(parts)) == "Total"

@@ -8,7 +8,7 @@ from wtforms import BooleanField, Form, StringField
 
 from pushsync_plugin.admin.chart import BARS
 from pushsync_plugin.admin.forms import Menu
-from pushsync_plugin.admin.registry import outcomes, registry, route
+from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.errors import SettingError
@@ -122,5 +122,4 @@ def _agent_page(visit: Visit, name: str, export_form: ExportForm, code: int = 20
         audit=manager.last_audit(name),
         can_rebuild=status.state != "unavailable" and load_agent_type(status.type).can_rebuild(),
         export_form=export_form,
-        sections=[section(visit, status) for section in registry.agent_sections],
     )

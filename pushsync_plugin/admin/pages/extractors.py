@@ -68,6 +68,7 @@ def extractors_broker(visit: Visit) -> Answer:
             board.set_broker(form.changes(), from_web=True)
         except UsageError as error:
             form.blame(error)
+            form.blame_the_rest(visit.host.data_dir)
         except PushSyncError as error:
             form.problem = describe(error)
         else:
