@@ -70,3 +70,8 @@ def test_a_faulty_one_names_the_cause_and_keeps_its_sound_rows(data, cause, sett
     ack = read(data)
     assert cause in ack.problem
     assert list(ack.outcomes) == settled.split()
+
+
+def test_a_reason_loses_its_colour_codes_and_control_characters():
+    ack = read_acknowledgement(b"a,rejected,\x1b[31mNo room\x1b[0m\0\n", Contents.of(["a"]))
+    assert ack.outcomes["a"].reason == "No room"

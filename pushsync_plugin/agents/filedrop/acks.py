@@ -28,6 +28,7 @@ _HEADINGS = (
 )
 _DELIMITERS = "\t;,|"
 _MOST_TITLE_ROWS = 20
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")  # With a terminal's colours.
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF")
 
 
@@ -159,7 +160,7 @@ class _Table:
         # Typed by hand, a reason has commas and no quotes.
         end = None if layout.reason == layout.width - 1 else layout.reason + 1
         text = layout.delimiter.join(cells[layout.reason : end]).rstrip(layout.delimiter)
-        return " ".join(text.split())
+        return " ".join(_CONTROLS.sub(" ", text).split())
 
     def _complain(self, line: int, problem: str) -> None:
         self.problem = self.problem or f"Line {line}: {problem}"
