@@ -16,6 +16,7 @@ empty :=
 comma := ,
 
 $(VENV)/installed: setup.py
+	@echo "Installing into $(VENV), which takes a minute."
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[$(subst $(empty) ,$(comma),$(strip $(EXTRAS)))]"
 	touch $@

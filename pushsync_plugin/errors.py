@@ -57,7 +57,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that there is no such thing, and what the user may have meant."""
     choices = sorted(known)
     by_lower_case = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(name.lower(), by_lower_case, n=1):
+    if close := get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7):
         return f'No {kind} "{name}". Did you mean "{by_lower_case[close[0]]}"?'
     if 0 < len(choices) <= 20:
         return f'No {kind} "{name}". Choose from: {", ".join(choices)}.'

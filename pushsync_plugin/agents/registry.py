@@ -1,6 +1,7 @@
 """How add-ons are found through entry points, and the agent types among them."""
 
-from functools import cached_property
+import time
+from importlib import invalidate_caches
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -9,6 +10,7 @@ from pushsync_plugin.errors import AgentUnavailable, describe
 from pushsync_plugin.settings import IAgentSettings
 
 ADD_ON_ERRORS = (Exception, SystemExit)
+_FRESH_FOR = 2.0
 
 
 class AddOns:
@@ -17,14 +19,21 @@ class AddOns:
     def __init__(self, group: str, kind: str) -> None:
         self._group, self._kind = group, kind
         self.registered: dict[str, Any] = {}
+        self._entries: list[EntryPoint] = []
+        self._stale_at = -1.0
 
-    @cached_property
+    @property
     def installed(self) -> list[EntryPoint]:
-        # Two add-ons may claim one name, and every worker must pick the same one.
-        return sorted(
-            entry_points(group=self._group),
-            key=lambda entry: (not entry.value.startswith("pushsync_plugin."), entry.value),
-        )
+        """It is read again now and then, so that a running site finds a new add-on."""
+        if time.monotonic() > self._stale_at:
+            invalidate_caches()
+            # Two add-ons may claim one name, and every worker must pick the same one.
+            self._entries = sorted(
+                entry_points(group=self._group),
+                key=lambda entry: (not entry.value.startswith("pushsync_plugin."), entry.value),
+            )
+            self._stale_at = time.monotonic() + _FRESH_FOR
+        return self._entries
 
     def names(self) -> list[str]:
         return sorted({*(entry.name for entry in self.installed), *self.registered})
@@ -32,7 +41,8 @@ class AddOns:
     def find(self, name: str) -> Any:
         if name in self.registered:
             return self.registered[name]
-        for entry in self.installed:
+        known = any(entry.name == name for entry in self._entries)
+        for entry in self._entries if known else self.installed:
             if entry.name == name:
                 return self.load(entry)
         raise AgentUnavailable(f'The {self._kind} "{name}" is not installed.')

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pushsync_plugin.cli.site import Site
-from pushsync_plugin.errors import UsageError, describe, unknown
+from pushsync_plugin.errors import PushSyncError, UsageError, describe, unknown
 
 if TYPE_CHECKING:
     from pushsync_plugin.host import Host
@@ -122,6 +122,8 @@ def main(context: click.Context, spec: str) -> None:
 def _open_host(spec: str) -> "Host":
     from importlib.metadata import entry_points
 
+    from zc.lockfile import LockError
+
     kind, _, rest = spec.partition(":")
     kinds = {entry.name: entry for entry in entry_points(group="pushsync.hosts")}
     if (entry := kinds.get(kind.strip().lower())) is None or not rest:
@@ -130,6 +132,11 @@ def _open_host(spec: str) -> "Host":
         )
     try:
         return entry.load()(rest)
+    except LockError as error:
+        raise PushSyncError(
+            "Another process has the site's FileStorage open. Stop it, or share the database "
+            "through ZEO."
+        ) from error
     except ModuleNotFoundError as error:
         if not entry.extras:
             raise

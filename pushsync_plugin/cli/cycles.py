@@ -57,6 +57,8 @@ def run_cycles(
         if as_json or quiet:
             continue
         line = str(run) if run.noteworthy else "nothing sent"
+        if status.state == "idle" and not run.noteworthy and not status.failed:
+            line += f". {status.summary} Records at the receiver: {status.records:,}."
         if status.failed:
             line += f'. {status.failed:,} listed as failed: see "pushsync failed {status.name}".'
         elif status.state not in ("idle", "running") and not run.error:

@@ -14,7 +14,9 @@ from pushsync_plugin.records import Record
 from pushsync_plugin.storage.agenda import DOUBT
 from pushsync_plugin.storage.ledger import HELD, NOTED
 
-_NO_OUTCOME = Unavailable("The agent did not say what became of a record.", unanswered=True)
+_NO_OUTCOME = Unavailable(
+    "The agent's push returned no outcome, such as Delivered(), for a record.", unanswered=True
+)
 
 
 def render(agent: DataSyncAgent, record: Record) -> bytes:

@@ -54,11 +54,11 @@ class Explanation:
 def explain(
     host: Host, store: Store, stored: StoredAgent, agent: DataSyncAgent, key: str
 ) -> Explanation:
-    catch_up_in_memory(host, store, stored)
     state, scope = stored.state, Scope.of(stored.configuration)
     with host.snapshot() as snapshot:
         key = ("://" in key and snapshot.key_for_url(key)) or key
         standing, sightings = Viewer(scope, agent, state).look(snapshot, {key: LOAD})
+    catch_up_in_memory(host, store, stored, only=_roots_above(state, sightings[0]))
     [(sighting, entry, action, _)] = plan(state, scope, sightings)
 
     def when(moment: float) -> datetime:
@@ -117,13 +117,19 @@ def _outlook(
     return [f"It is in the backlog, and will be {fate}."]
 
 
-def _is_awaited(state: RunningState, sighting: Sighting) -> bool:
+def _roots_above(state: RunningState, sighting: Sighting) -> set[str]:
+    """The key, and all that it lies beneath in the host or in the ledger."""
     key = sighting.key
-    if state.agenda.holds(key) or key in state.failures:
-        return True
     roots = {WHOLE_SITE, key, *(sighting.facts.ancestors if sighting.facts else ())}
     while (key := state.ledger.parent(key)) != WHOLE_SITE:
         roots.add(key)
+    return roots
+
+
+def _is_awaited(state: RunningState, sighting: Sighting) -> bool:
+    if state.agenda.holds(sighting.key) or sighting.key in state.failures:
+        return True
+    roots = _roots_above(state, sighting)
     return any(
         route.root in roots and route.source in (HOST, LEDGER)
         for urgency in range(NOTHING)

@@ -1,5 +1,6 @@
 """Moves the log's new entries, and the timers that are due, onto the agenda."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from pushsync_plugin.cycle import requests
@@ -71,7 +72,10 @@ def has_news(state: RunningState, log: Log, now: float, sweep_every: float) -> b
     )
 
 
-def take_in(agent: StoredAgent, log: Log, now: float, sweep_every: float) -> News:
+def take_in(
+    agent: StoredAgent, log: Log, now: float, sweep_every: float, only: Container[str] | None = None
+) -> News:
+    """With `only`, which is for looking and not for committing, other keys' hints are skipped."""
     state, news = agent.state, News()
     progress = state.progress
     if progress.pointer < log.floor:
@@ -86,7 +90,7 @@ def take_in(agent: StoredAgent, log: Log, now: float, sweep_every: float) -> New
                 news.unsettling, adopting = True, bool(state.agenda.walk(requests.ADOPTION))
         elif change[0] == membership_changed.name:
             news.membership = True
-        else:
+        elif only is None or not change[1] or change[1] in only:
             _add_hint(state, at / 1e6, adopting, *change)
             news.unsettling |= change[0] in _ABOUT_RIGHTS
     if entries:

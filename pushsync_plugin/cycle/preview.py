@@ -1,6 +1,7 @@
 """What a cycle would send and withdraw. It goes through the same steps, and commits none."""
 
 import math
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -50,7 +51,9 @@ class _LeaveOutbox(Exception):
     pass
 
 
-def catch_up_in_memory(host: Host, store: Store, stored: StoredAgent) -> None:
+def catch_up_in_memory(
+    host: Host, store: Store, stored: StoredAgent, only: Container[str] | None = None
+) -> None:
     """Put all that waits on the agenda. The caller must not commit."""
     now, state = host.now(), stored.state
     noted = 0 if state.lease.token else noted_version(host, stored.id)
@@ -61,7 +64,7 @@ def catch_up_in_memory(host: Host, store: Store, stored: StoredAgent) -> None:
         pass
     recover(state, now, echo_after=math.inf)
     fire_timers(state, REFUSED_WITHDRAWAL, math.inf, now)
-    while take_in(stored, store.log, now, common_settings(stored.configuration).sweep).more:
+    while take_in(stored, store.log, now, common_settings(stored.configuration).sweep, only).more:
         pass
     if noted > state.progress.version:
         requests.adopt(state, now)

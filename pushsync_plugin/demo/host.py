@@ -119,7 +119,10 @@ def running_at(folder: Path) -> str | None:
 def open_host(spec: str) -> DemoHost:
     """The host for `--host demo:DIR`."""
     folder = Path(spec or "pushsync-demo").expanduser().resolve()
-    missing = UsageError(f'No sample site in {folder}. Create it with "pushsync demo --dir DIR".')
+    missing = UsageError(
+        f'No sample site in {folder}. Create it with "pushsync demo --dir DIR", '
+        "or name your own site with --host or PUSHSYNC_HOST."
+    )
     if not (folder / DATA_FILE).is_file():
         raise missing
     with ExitStack() as on_failure:
