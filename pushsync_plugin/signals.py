@@ -35,10 +35,18 @@ _ALWAYS_DEEP = frozenset({moved.name, deleted.name, protection_changed.name})
 
 
 class Listener:
-    """Turns one sender's signals into hints, while it is connected."""
+    """Turns one sender's signals into hints, while it is connected.
 
-    def __init__(self, sender: object, gather: Callable[[Hint], None]) -> None:
-        self._sender = sender
+    With `blinker.ANY` as the sender, `hears` picks among the senders.
+    """
+
+    def __init__(
+        self,
+        sender: object,
+        gather: Callable[[Hint], None],
+        hears: Callable[[object], bool] = lambda sender: True,
+    ) -> None:
+        self._sender, self._hears = sender, hears
         self._gather = gather
         self._receivers = {signal: partial(self._hear, name) for name, signal in _signals.items()}
         self.connected = False
@@ -54,6 +62,8 @@ class Listener:
             signal.disconnect(receiver)
 
     def _hear(self, signal: str, sender: object, *, key: object, deep: bool = False) -> None:
+        if not self._hears(sender):
+            return
         if key is None:
             self._gather(Hint(signal, None, True))
         else:

@@ -1,5 +1,6 @@
 """Enable and disable."""
 
+import gc
 import time
 
 import pytest
@@ -18,12 +19,14 @@ def test_after_disable_and_a_pack_no_pickle_names_the_plugin(tmp_path):
     host.put("talk")
     filled(host)
     assert b"pushsync" in (tmp_path / "Data.fs").read_bytes()
+    gc.collect()  # Earlier tests' hosts would otherwise leave at any moment.
+    receivers = len(signals.modified.receivers)
     host.manager.disable()
     host.put("later")
     host.db.pack(time.time() + 1)
     assert b"pushsync" not in (tmp_path / "Data.fs").read_bytes()
     assert not host.data_dir.exists()
-    assert not list(signals.modified.receivers_for(host))
+    assert len(signals.modified.receivers) == receivers - 1
     host.close()
 
 

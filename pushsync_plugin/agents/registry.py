@@ -53,7 +53,10 @@ class AddOns:
         except ADD_ON_ERRORS as error:
             cause = describe(error)
             if isinstance(error, ModuleNotFoundError) and entry.extras and entry.dist:
-                cause = f'install the extra "{entry.extras[0]}" of {entry.dist.name}.'
+                extra = entry.extras[0]
+                cause = (
+                    f'install the extra "{extra}" of {entry.dist.name}: pip install ".[{extra}]"'
+                )
             raise self.unusable(entry.name, cause) from error
 
     def unusable(self, name: str, cause: str) -> AgentUnavailable:

@@ -129,7 +129,7 @@ class Viewer:
         window: tuple[Any, ...],
     ) -> Sighting:
         if not isinstance(record, Record):
-            problem = record.reason if record else "The host did not load it."
+            problem = getattr(record, "reason", "The host's load gave no Record for it.")
             return Sighting(key, reasons, Verdict.BROKEN, facts, exposure, problem=problem)
         if window and not _within(record, *window):
             return Sighting(key, 0, Verdict.PASSED, facts, exposure)

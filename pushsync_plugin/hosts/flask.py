@@ -8,7 +8,8 @@ from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flask import Flask, appcontext_pushed
+from blinker import ANY
+from flask import Flask, appcontext_pushed, current_app, has_app_context
 from werkzeug.utils import import_string
 
 from pushsync_plugin.errors import UsageError, describe
@@ -51,7 +52,7 @@ class FlaskHost(Host):
         self.manager = DataSyncAgentManager(self)
         self._snapshot = snapshot
         self._connection = connection
-        self._listener = Listener(app, self._gather)
+        self._listener = Listener(ANY, self._gather, self._is_ours)
         self._listener.connect()
         appcontext_pushed.connect(self._reconnect, app)
         app.extensions["pushsync"] = self
@@ -71,6 +72,8 @@ class FlaskHost(Host):
         """
         from pushsync_plugin.hosts.flask_routes import admin_routes, public_routes
 
+        if not self.app.secret_key:
+            raise UsageError("Set the application's secret_key first: the admin pages need it.")
         self.app.register_blueprint(admin_routes(self, is_admin, frame, login_url))
         self.app.register_blueprint(public_routes(self, is_admin))
         if public_url:
@@ -109,7 +112,16 @@ class FlaskHost(Host):
         self._listener.disconnect()
 
     def close(self) -> None:
+        self._listener.disconnect()
         self.db.close()
+
+    def _is_ours(self, sender: object) -> bool:
+        # Blueprints send `current_app`, a proxy, and a signal that goes unheard is a leak.
+        if issubclass(type(sender), Flask):
+            return sender is self.app
+        if has_app_context():
+            return current_app.extensions.get("pushsync") is self
+        return sender is None or isinstance(sender, str)
 
     def _gather(self, hint: Hint) -> None:
         if self._connection is None:

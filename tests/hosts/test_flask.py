@@ -4,11 +4,12 @@ import re
 import threading
 
 import pytest
-from flask import Flask, request
+from flask import Flask, current_app, request
 
+from pushsync_plugin import signals
 from pushsync_plugin.hosts.flask import FlaskHost
 from pushsync_plugin.monitoring import notices
-from tests.memory_receiver import attach
+from tests.memory_receiver import attach, filled
 
 ADMIN = {"X-Role": "admin"}
 
@@ -17,9 +18,11 @@ ADMIN = {"X-Role": "admin"}
 def site(host):
     app = Flask(__name__)
     app.secret_key = "for tests"
-    return FlaskHost(
+    site = FlaskHost(
         app, db=host.db, snapshot=host.snapshot, identity=host.identity, data_dir=host.data_dir
     )
+    yield site
+    site.dismantle()
 
 
 def mounted(site, **options):
@@ -92,3 +95,12 @@ def test_the_watchdog_tells_when_no_worker_runs(host, site):
     watchdog = site.start_watchdog()
     assert told.wait(60)
     watchdog.shutdown()
+
+
+@pytest.mark.parametrize("sender", ["app", "proxy", "none", "name", "another app"])
+def test_a_signal_is_heard_whoever_of_the_site_sends_it(site, host, sender):
+    filled(host)
+    senders = {"app": site.app, "proxy": current_app, "none": None, "name": "shop"}
+    with site.app.app_context():
+        signals.protection_changed.send(senders.get(sender, Flask("other")), key="talk")
+    assert host.manager.status()[0].backlog == (sender != "another app")
