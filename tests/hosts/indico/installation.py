@@ -148,11 +148,11 @@ class Postgres(Servers):
 
 
 class Installation(Servers):
-    def __init__(self, postgres, database, *, plugins=("pushsync",), **settings):
+    def __init__(self, postgres, database, *, plugins=("pushsync",), port=None, **settings):
         super().__init__()
         self.postgres = postgres
         self.database = database
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._redis_port = free_port()
         self.config = self.folder / "indico.conf"

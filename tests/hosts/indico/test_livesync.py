@@ -42,7 +42,11 @@ def all_three(installation, host):
     storage = {"default": f"fs:{installation.folder / 'archive'}"}
     plugins = ("livesync", "citadel", "pushsync")
     with Installation(
-        installation.postgres, installation.database, plugins=plugins, STORAGE_BACKENDS=storage
+        installation.postgres,
+        installation.database,
+        plugins=plugins,
+        port=installation.port,
+        STORAGE_BACKENDS=storage,
     ) as site:
         yield site
 
