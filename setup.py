@@ -58,7 +58,7 @@ setup(
             "pytest>=8",
             "pytest-timeout",
             "pytest-xdist",
-            "ruff",
+            "ruff>=0.17,<0.18",
             "trustme",
             "types-paramiko",
             "types-python-dateutil",
