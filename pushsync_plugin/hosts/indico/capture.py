@@ -23,7 +23,7 @@ from pushsync_plugin.signals import RECHECK_EVERYTHING, Hint, Listener
 
 _GATHERED = "pushsync.hints"
 _flushing: ContextVar[Any] = ContextVar("the connection that is being flushed", default=None)
-log = logging.getLogger("indico.plugin.pushsync")
+log = logging.getLogger("pushsync")
 
 
 class Capture:

@@ -10,6 +10,7 @@ from indico.core.plugins import IndicoPlugin, PluginCategory
 from pushsync_plugin.hosts.indico.capture import Capture
 from pushsync_plugin.hosts.indico.commands import indico_commands
 from pushsync_plugin.hosts.indico.host import IndicoHost
+from pushsync_plugin.hosts.indico.logs import route_logs
 from pushsync_plugin.hosts.indico.pages import blueprint
 
 
@@ -25,6 +26,7 @@ class PushSyncPlugin(IndicoPlugin):
 
     def init(self) -> None:
         super().init()
+        route_logs()
         app = app_ctx.app
         self.host = IndicoHost(app, db.engine, self.plugin_config.DATA_DIR)
         self._capture = Capture(app, db.engine)

@@ -19,7 +19,7 @@ INDICO = str(Path(sys.executable).with_name("indico"))
 _PREPARED = Path(sys.prefix, f"indico-{version('indico')}.dump")
 _LOGGING = """
 version: 1
-root: {level: WARNING, handlers: [file]}
+root: {level: INFO, handlers: [file]}
 loggers: {indico: {handlers: [file], propagate: false}, celery: {handlers: [file]}}
 formatters: {plain: {format: '%(levelname)s %(name)s %(message)s'}}
 handlers: {file: {class: logging.FileHandler, filename: indico.log, formatter: plain}}

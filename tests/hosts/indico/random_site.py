@@ -1,6 +1,7 @@
 """A small site on which every kind of edit that bears on records is made at random."""
 
 import random
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from itertools import count
 
@@ -37,6 +38,12 @@ PERMISSIONS = {
 GROWTH = ("category", "event", "session", "talk", "subtalk", "folder", "attachment", "note")
 
 
+@contextmanager
+def _tracking():
+    with track_location_changes(), track_time_changes():
+        yield
+
+
 class NothingToEdit(Exception):
     pass
 
@@ -69,13 +76,16 @@ class RandomSite:
         for name in GROWTH * 2 + GROWTH[3:] * 2:
             self.make_edit(f"add_{name}")
 
+    def edits(self):
+        return [each.removeprefix("edit_") for each in dir(self) if each.startswith("edit_")]
+
     def make_edit(self, name=None):
         # Rights are the heart of it, so those edits come more often.
-        names = [each[5:] for each in dir(self) if each.startswith("edit_")]
-        name = name or self.random.choice(names + ["grant"] * 9 + ["protection"] * 4)
+        name = name or self.random.choice(self.edits() + ["grant"] * 9 + ["protection"] * 4)
         with self.edit():
             try:
-                with track_location_changes(), track_time_changes():
+                # Cloning does its own tracking, which cannot be nested.
+                with nullcontext() if name == "clone" else _tracking():
                     self.history.append((name, repr(getattr(self, f"edit_{name}")())))
                     db.session.flush()
             except NothingToEdit:

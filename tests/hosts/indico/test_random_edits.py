@@ -41,8 +41,10 @@ def test_each_agent_holds_what_indico_shows_its_principal(job, edit, seed):
 def test_no_edit_goes_unheard(job, edit, seed):
     site = RandomSite(edit, -1 - seed)
     complete = job.add_agent(EVERYTHING)
-    for _ in range(100):
-        site.make_edit()
+    edits = site.edits() * 2 + ["grant", "protection"] * 12
+    site.random.shuffle(edits)
+    for name in ("clone", *edits):
+        site.make_edit(name)
         held = complete()
         keys = job.ask("walk", None, None, 10_000).keys
         assert undated(held) == undated(job.ask("load", keys, EVERYTHING)), site.history[-1]

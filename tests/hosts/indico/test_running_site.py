@@ -99,6 +99,10 @@ def test_edits_on_indicos_pages_reach_a_receiver(running, edit, browser, receive
     [status] = json.loads(running.indico("pushsync", "status", "--json"))
     assert (status["name"], status["backlog"], status["failed"]) == ("public", 0, 0)
 
+    assert "INFO indico.plugin.pushsync" in running.log
+    assert "Sending due task pushsync_dispatch" not in running.log
+    assert "pushsync_run[" not in running.log
+
     running.indico("pushsync", "disable", "--yes")
     assert running.sql("SELECT to_regclass('object_state')") == [(None,)]
     editor.send("POST", f"{manage}/settings/data", title="After")
