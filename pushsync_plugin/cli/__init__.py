@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pushsync_plugin.cli.output import as_typed_here
 from pushsync_plugin.cli.site import Site
 from pushsync_plugin.errors import PushSyncError, UsageError, describe, unknown
 
@@ -73,7 +74,8 @@ class Commands(click.Group):
         except Exception as error:
             if os.environ.get("PUSHSYNC_DEBUG"):
                 raise
-            raise _failure(describe(error), 2 if isinstance(error, UsageError) else 1) from error
+            message = as_typed_here(describe(error), ctx)
+            raise _failure(message, 2 if isinstance(error, UsageError) else 1) from error
 
 
 def _failure(message: str, exit_code: int) -> click.ClickException:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pushsync_plugin.cli.output import json_option, moment, print_json, print_table, printable
+from pushsync_plugin.cli.output import json_option, moment, print_json, print_table, printable, say
 from pushsync_plugin.cli.site import Site, pass_site
 from pushsync_plugin.cli.transfer import load, save
 from pushsync_plugin.errors import AgentUnavailable, ReceiverError, UsageError
@@ -56,7 +56,7 @@ def add(
     pushsync agent add search opensearch --set url=http://localhost:9200 --set index=talks
     """
     site.manager.add_agent(name, agent_type, settings=typed_settings(assignments, more), **options)
-    click.echo(f'Added "{name}". A worker will run it, or run it now with "pushsync run {name}".')
+    say(f'Added "{name}". A worker will run it, or run it now with "pushsync run {name}".')
 
 
 @agent.command("set", context_settings=_TAKES_SETTINGS)
@@ -123,7 +123,7 @@ def list_(site: Site, as_json: bool) -> None:
         rows = [(a["name"], a["type"], a["principal"], "yes" * a["paused"]) for a in agents]
         print_table(("Name", "Type", "Reads as", "Paused"), rows)
     else:
-        click.echo('No agents yet. Add one with "pushsync agent add".')
+        say('No agents yet. Add one with "pushsync agent add".')
 
 
 @agent.command()

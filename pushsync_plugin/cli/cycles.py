@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pushsync_plugin.cli.output import print_json, printable, run_as_json
+from pushsync_plugin.cli.output import print_json, run_as_json, say
 from pushsync_plugin.cli.site import Site, stop_on_signals
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def run_cycles(
             ]
         )
     elif not names:
-        click.echo('No agents yet. Add one with "pushsync agent add".')
+        say('No agents yet. Add one with "pushsync agent add".')
     undone = stop.is_set()
     for status, run in zip(statuses, runs, strict=True):
         undone |= not status.healthy or (to_the_end and status.state == "paused")
@@ -63,7 +63,7 @@ def run_cycles(
             line += f'. {status.failed:,} listed as failed: see "pushsync failed {status.name}".'
         elif status.state not in ("idle", "running") and not run.error:
             line += f". {status.summary}"
-        click.echo(printable(f"{status.name}: {line}"))
+        say(f"{status.name}: {line}")
     if stop.is_set():
         click.echo("Interrupted. Nothing is lost: the next cycle goes on from here.", err=True)
     return int(undone)

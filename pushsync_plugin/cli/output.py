@@ -39,6 +39,17 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     Console(markup=False, emoji=False).print(table)
 
 
+def say(text: str) -> None:
+    """Print a line. A command that it quotes is spelled as this host's users type it."""
+    click.echo(printable(as_typed_here(text, click.get_current_context())))
+
+
+def as_typed_here(text: str, context: click.Context) -> str:
+    while context.parent and context.command.name != "pushsync":
+        context = context.parent
+    return text.replace('"pushsync ', f'"{context.command_path} ') if context.parent else text
+
+
 def printable(text: str) -> str:
     """Users' text cannot steer the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

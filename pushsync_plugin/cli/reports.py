@@ -13,6 +13,7 @@ from pushsync_plugin.cli.output import (
     print_table,
     printable,
     run_as_json,
+    say,
 )
 from pushsync_plugin.cli.site import Site, pass_site
 
@@ -41,7 +42,7 @@ def status(site: Site, names: Sequence[str], as_json: bool) -> None:
             ]
         )
     elif not agents:
-        click.echo('No agents yet. Add one with "pushsync agent add".')
+        say('No agents yet. Add one with "pushsync agent add".')
     else:
         print_table(
             ("Agent", "Reads as", "State", "Records", "Backlog", "Lag", "Failed", "Pointer"),

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from pushsync_plugin.cli.output import say
 from pushsync_plugin.cli.site import Site, pass_site
 from pushsync_plugin.errors import UsageError
 
@@ -13,7 +14,7 @@ from pushsync_plugin.errors import UsageError
 def enable(site: Site) -> None:
     """Create the plugin's storage and start to log changes."""
     if site.manager.enable():
-        click.echo('Enabled. Add an agent with "pushsync agent add".')
+        say('Enabled. Add an agent with "pushsync agent add".')
     else:
         click.echo("It is enabled already.")
 
@@ -42,4 +43,4 @@ def disable(site: Site, yes: bool, withdraw: bool) -> None:
             hint = "" if sys.stdin.isatty() else " Pass --yes to disable without being asked."
             raise UsageError(f"Nothing was changed.{hint}") from None
     site.manager.disable(withdraw=withdraw)
-    click.echo("Disabled. The next pack of the database removes the last of it.")
+    click.echo("Disabled. A database that keeps history drops the last of it at its next pack.")

@@ -5,6 +5,7 @@ import tempfile
 from concurrent.futures import wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from random import Random
 from unittest.mock import patch
 
 import orjson
@@ -172,9 +173,10 @@ class Promise(RuleBasedStateMachine):
         self.commit(edits)
         self.run_cycle(limit, fault, crash, meanwhile, manual)
 
-    @rule(random=st.randoms(use_true_random=True), edit=st.data())
-    def a_fault_between_two_edits_of_one_record(self, random, edit):
+    @rule(seed=st.integers(), edit=st.data())
+    def a_fault_between_two_edits_of_one_record(self, seed, edit):
         """Chance alone would seldom bring these together, and check before more heals them."""
+        random = Random(seed)
         key = random.choice(sorted(self.receiver.records) or "a")
         fault = random.choice(["down", "reply lost", "lands late", "refusal", "crash", "crash"])
         self.apply(("retitle", key))
