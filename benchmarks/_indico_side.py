@@ -1,5 +1,6 @@
 """What one contestant does, inside the process of its own Indico. Start-up is never timed."""
 
+import gc
 import os
 import pty
 import resource
@@ -75,6 +76,7 @@ def remove_agent(name):
 
 
 def run_agent(name):
+    gc.collect()  # What start-up and earlier steps left is no cost of this one, on either side.
     began = time.perf_counter()
     run = _manager().run(name)
     assert not run.error, run
@@ -94,6 +96,7 @@ def add_livesync_agent(settings):
 def run_livesync(*arguments):
     from indico_livesync.cli import cli
 
+    gc.collect()
     with (
         open(pty.openpty()[1], "w") as terminal,
         redirect_stderr(terminal),  # livesync sends nothing unless stderr is a terminal.
