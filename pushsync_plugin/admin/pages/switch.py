@@ -5,7 +5,7 @@ from pushsync_plugin.admin.visit import Answer, Visit
 
 outcomes(
     enabled="pushsync is enabled, and notes every change from now on.",
-    disabled="pushsync is disabled. The next pack of the database removes the last of it.",
+    disabled="pushsync is disabled. A database with history drops the last of it at its next pack.",
     disabling="The receivers are being emptied. After that pushsync disables itself.",
 )
 
