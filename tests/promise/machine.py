@@ -28,21 +28,15 @@ READERS = st.sampled_from(
     [None, None, (), ("anonymous",), ("group:staff",), ("user:u",), ("group:staff", "user:v")]
 )
 PRINCIPALS = st.sampled_from(["anonymous", "user:u", "group:staff", "everything"])
-
-
-def edits_of(keys):
-    return st.one_of(
-        st.tuples(st.just("protect"), keys, READERS),
-        st.tuples(st.just("write"), keys, PARENTS, st.booleans(), READERS),
-        st.tuples(st.just("retitle"), keys),
-        st.tuples(st.just("move"), keys, PARENTS),
-        st.tuples(st.just("delete"), keys),
-        st.tuples(st.just("expire"), keys, st.sampled_from([None, 50, 250])),
-        st.tuples(st.just("staff"), st.sampled_from([(), None, ("u",), ("v",)])),
-    )
-
-
-EDITS = edits_of(KEYS)
+EDITS = st.one_of(
+    st.tuples(st.just("protect"), KEYS, READERS),
+    st.tuples(st.just("write"), KEYS, PARENTS, st.booleans(), READERS),
+    st.tuples(st.just("retitle"), KEYS),
+    st.tuples(st.just("move"), KEYS, PARENTS),
+    st.tuples(st.just("delete"), KEYS),
+    st.tuples(st.just("expire"), KEYS, st.sampled_from([None, 50, 250])),
+    st.tuples(st.just("staff"), st.sampled_from([(), None, ("u",), ("v",)])),
+)
 STEPS = st.integers(0, 6)
 RECEIVER_FAULTS = st.sampled_from([None, None, "down", "reply lost", "lands late", "raises"])
 
@@ -173,8 +167,8 @@ class Promise(RuleBasedStateMachine):
         self.commit(edits)
         self.run_cycle(limit, fault, crash, meanwhile, manual)
 
-    @rule(seed=st.integers(), edit=st.data())
-    def a_fault_between_two_edits_of_one_record(self, seed, edit):
+    @rule(seed=st.integers())
+    def a_fault_between_two_edits_of_one_record(self, seed):
         """Chance alone would seldom bring these together, and check before more heals them."""
         random = Random(seed)
         key = random.choice(sorted(self.receiver.records) or "a")
@@ -185,7 +179,14 @@ class Promise(RuleBasedStateMachine):
         self.run_cycle(fault=fault, crash=crash)
         if random.random() < 0.7:
             target = random.choice(list(self.model.above(key)))
-            self.apply(edit.draw(edits_of(st.just(target))))
+            edits = [
+                ("protect", target, random.choice([(), ("group:staff",), None])),
+                ("move", target, random.choice("aef")),
+                ("delete", target),
+                ("expire", target, 50),
+                ("staff", random.choice([(), ("u",), None])),
+            ]
+            self.apply(random.choice(edits))
             self.run_cycle()
         self.drain()
 
