@@ -23,6 +23,7 @@ def blocks(language):
 @pytest.mark.outside
 def test_slides_become_searchable_and_an_add_on_counts_their_pages(tmp_path):
     def follow(script):
+        script = 'pip() { command pip "$@" --target packages; }\n' + script
         done = subprocess.run(
             ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
@@ -32,7 +33,6 @@ def test_slides_become_searchable_and_an_add_on_counts_their_pages(tmp_path):
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PUSHSYNC_HOST": f"demo:{tmp_path}",
-        "PIP_TARGET": str(tmp_path / "packages"),
         "PYTHONPATH": str(tmp_path / "packages"),
     }
     (add_on := tmp_path / "pushsync-pages").mkdir()

@@ -28,6 +28,7 @@ def edit_in_rounds(number, folder, pipe, going, edits):
     """For each round that the pipe starts: edit while `going`, then report the model."""
     logging.disable()  # ZODB reports each loss of its server, which is meant here.
     editor = RandomEditor(number, open_host(folder))
+    pipe.send("ready")
     while pipe.recv():
         while going.is_set():
             editor.edit()

@@ -60,6 +60,8 @@ class Storm:
             stack.callback(editor.join)
             stack.callback(editor.kill)
             self.pipes.append(pipe)
+        for pipe in self.pipes:
+            pipe.recv()
 
     def round(self, edits, kills, upheavals):
         """Edit under faults, then let the workers drain, and compare with the editors' models."""
@@ -143,6 +145,9 @@ class Storm:
         worker.send_signal(signal.SIGCONT)
 
     def restart_zeo(self):
+        # A process that is just starting says so and ends, which would count as an unclean exit.
+        started = len(self.workers) + self.figures["kill"]
+        eventually(lambda: Path(self.log.name).read_text().count("worker is running") == started)
         with socket.socket(socket.AF_UNIX) as probe:
             probe.connect(str(self.host.db.storage._attendance.address))
             credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
