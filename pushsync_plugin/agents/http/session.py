@@ -45,6 +45,13 @@ class _Adapter(HTTPAdapter):
     def cert_verify(self, *arguments: Any, **options: Any) -> None:
         """The pool's TLS context has it all, and must not be given more authorities."""
 
+    def build_response(self, req: Any, resp: Any) -> Any:
+        """The bare response. Nothing here needs cookies or an encoding, which take time to find."""
+        return resp
+
+    def request_url(self, request: Any, proxies: Any) -> str:
+        return super().request_url(request, proxies) if proxies else request.path_url
+
     def proxy_headers(self, proxy: str) -> dict[str, str]:
         return self._proxy_headers
 
@@ -86,7 +93,7 @@ class Session:
         request.prepare_content_length(body)
         exchange.begin(self._settings.timeout, self._settings.connect_timeout)
         try:
-            response = self._adapter.send(request, stream=True, proxies=self._proxies).raw
+            response: Any = self._adapter.send(request, stream=True, proxies=self._proxies)
             if largest_reply and 200 <= response.status < 300:
                 content = _read(response, largest_reply)
             else:
