@@ -6,6 +6,7 @@ ever. Here each wait gets only the time that is left.
 
 import http.client
 import io
+import math
 import socket
 import threading
 import time
@@ -18,6 +19,7 @@ from pushsync_plugin.agents.remote import within
 
 # One TLS record: a larger write would get a fresh time-out for each of its records.
 _TLS_RECORD = 16 * 1024
+_LEEWAY = 0.05
 
 
 class _Exchange(threading.local):
@@ -41,6 +43,11 @@ class _Exchange(threading.local):
             raise TimeoutError("timed out")
         return seconds
 
+    def limit(self, sock: socket.socket) -> None:
+        # Setting a time-out lets other threads in, and that costs more than a small request.
+        if abs((sock.gettimeout() or math.inf) - (seconds := self.left())) > _LEEWAY:
+            sock.settimeout(seconds)
+
 
 exchange = _Exchange()
 
@@ -54,7 +61,7 @@ class _Reader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._sock.settimeout(exchange.left())
+        exchange.limit(self._sock)
         return self._raw.readinto(buffer)
 
     def close(self) -> None:
@@ -77,24 +84,35 @@ class _Response(http.client.HTTPResponse):
 
 class _Connection(HTTPConnection):
     response_class = _Response
+    _pieces: list[bytes] | None = None
 
     def _new_conn(self) -> socket.socket:
         self.timeout = wait = min(exchange.connect_timeout, exchange.left())
         sock = within(wait, super()._new_conn)
-        sock.settimeout(exchange.left())
+        exchange.limit(sock)
         return sock
 
-    def endheaders(self, *args: Any, **options: Any) -> None:
+    def request(self, *args: Any, **options: Any) -> None:
         if self.sock is None:
             self.connect()
+        pieces = self._pieces = []
+        try:
+            super().request(*args, **options)
+        finally:
+            self._pieces = None
         exchange.went_out = True
-        super().endheaders(*args, **options)
+        # One write for a small request, so that the receiver is woken once.
+        for piece in [b"".join(pieces)] if sum(map(len, pieces)) <= _TLS_RECORD else pieces:
+            self.send(piece)
 
     def send(self, data: Any) -> None:
+        if self._pieces is not None:
+            self._pieces.append(data)
+            return
         rest = memoryview(data)
         step = len(rest) if type(self.sock) is socket.socket else _TLS_RECORD
         while rest:
-            self.sock.settimeout(exchange.left())
+            exchange.limit(self.sock)
             super().send(rest[:step])
             rest = rest[step:]
 

@@ -93,7 +93,9 @@ class Session:
         request.prepare_content_length(body)
         exchange.begin(self._settings.timeout, self._settings.connect_timeout)
         try:
-            response: Any = self._adapter.send(request, stream=True, proxies=self._proxies)
+            response: Any = self._adapter.send(
+                request, stream=True, timeout=self._settings.timeout, proxies=self._proxies
+            )
             if largest_reply and 200 <= response.status < 300:
                 content = _read(response, largest_reply)
             else:
