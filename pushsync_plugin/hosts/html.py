@@ -6,10 +6,11 @@ _BLOCK_TAGS = (
     *("p", "div", "br", "hr", "pre", "blockquote", "address", "figure", "figcaption", "section"),
     *("h1", "h2", "h3", "h4", "h5", "h6", "li", "dt", "dd", "td", "th", "caption", "summary"),
 )
+_PARSER = etree.HTMLParser(encoding="utf-8", huge_tree=True)  # lxml lets threads take turns.
 
 
 def html_text(html: str) -> str:
-    root = etree.HTML(html.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True))
+    root = etree.HTML(html.encode(), _PARSER)
     if root is None:
         return ""
     etree.strip_elements(root, "script", "style", "template", with_tail=False)

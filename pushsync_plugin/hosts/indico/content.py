@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
@@ -211,6 +211,7 @@ class Content:
         return f"{self._page(above)}/{node.kind}s/{node.id}"
 
 
+@lru_cache(maxsize=256)  # One talk starts as another ends, and many share a time of change.
 def _local(utc: datetime | None, zone: tzinfo) -> datetime | None:
     return utc.replace(tzinfo=UTC).astimezone(zone) if utc else None
 
