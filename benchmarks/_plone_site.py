@@ -14,6 +14,7 @@ from plone.autoinclude import loader
 from zope.lifecycleevent import modified
 
 from pushsync_plugin import DataSyncAgentManager
+from pushsync_plugin.hosts.plone.edits import Edits
 from pushsync_plugin.scheduling.scheduler import Scheduler
 from tests.hosts.plone.editor import Editor, add, create_site, editing, html
 from tests.hosts.plone.instance import Instance
@@ -108,6 +109,9 @@ class Ours(Plain):
         with self.timed():
             self.manager.add_agent("site", "opensearch", settings=self.settings)
             self.manager.run("site")
+
+    def listen(self, listening, hear=Edits.touched):
+        Edits.touched = hear if listening else lambda *arguments, **options: None
 
     def keep_agents(self, count):
         for name in set(self.manager.agent_names()) - {"site"}:

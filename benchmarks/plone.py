@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import cycle, islice, permutations, product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -60,7 +61,7 @@ def measure(scale: float) -> Iterator[Row]:
 
             for _ in range(_WARM_UPS):
                 exporting("ours")("export")
-            export = _in_turn(2, {kind: exporting(kind) for kind in INDEXES}, "export", min)
+            export = _best_of(2, {kind: exporting(kind) for kind in INDEXES}, "export")
             assert min(map(found, INDEXES)) > pages
             rates = {kind: pages / seconds for kind, seconds in export.items()}
             detail = f"{size}: {rates['ours']:,.0f} and {rates['peer']:,.0f} records a second"
@@ -69,15 +70,30 @@ def measure(scale: float) -> Iterator[Row]:
 
             for agents in (1, 20):
                 sites["ours"]("keep_agents", agents)
-                yield _edit_row(_in_turn(max(30, int(200 * scale)), sites, "edit", median), agents)
+                yield _edit_row(sites, max(36, int(360 * scale)), agents)
             sites["ours"]("keep_agents", 1)
 
             yield from _privacy_rows(sites, found, pages)
 
 
-def _edit_row(edit, agents):
-    ours, peer = (edit[kind] - edit["plain"] for kind in INDEXES)
-    detail = f"{ours * 1e3:.2f} and {peer * 1e3:.1f} ms, added to {edit['plain'] * 1e3:.1f} ms"
+def _edit_row(sites, rounds, agents):
+    """Each round is one edit in all three sites, in changing order.
+
+    Two processes differ by more than we add, so ours is compared with itself while it is deaf.
+    """
+    heard, unheard = [], []
+    turns = cycle(product((True, False), permutations(sites)))
+    for listening, order in islice(turns, rounds):
+        sites["ours"]("listen", listening)
+        (heard if listening else unheard).append({kind: sites[kind]("edit") for kind in order})
+    sites["ours"]("listen", True)
+
+    def added(kind, edits):
+        return median(edit[kind] - edit["plain"] for edit in edits)
+
+    ours, peer = added("ours", heard) - added("ours", unheard), added("peer", heard + unheard)
+    plain = median(edit["plain"] for edit in heard)
+    detail = f"{ours * 1e3:.2f} and {peer * 1e3:.1f} ms, added to {plain * 1e3:.1f} ms"
     work = f"Plone: time added to an edit, {agents} agent{'s' * (agents > 1)}"
     return Row(work, PEER_NAME, ours / peer, 0.1, at_least=False, detail=detail)
 
@@ -85,7 +101,7 @@ def _edit_row(edit, agents):
 def _privacy_rows(sites, found, pages):
     """The editor is timed with no job in its process, as beside a worker."""
     pair = {kind: sites[kind] for kind in ("plain", "ours")}
-    editor = _in_turn(4, pair, "retract_and_publish", min)
+    editor = _best_of(4, pair, "retract_and_publish")
     detail = f"{pages:,} pages: {editor['ours']:.2f} and {editor['plain']:.2f} s"
     work, ratio = (
         "Plone: making a large folder private, as the editor",
@@ -111,9 +127,9 @@ def _privacy_rows(sites, found, pages):
     yield Row(work, PEER_NAME, ratio, 1, at_least=False, detail=detail)
 
 
-def _in_turn(rounds, sites, work, summary):
+def _best_of(rounds, sites, work):
     times = [{kind: ask(work) for kind, ask in sites.items()} for _ in range(rounds)]
-    return {kind: summary(each[kind] for each in times) for kind in sites}
+    return {kind: min(each[kind] for each in times) for kind in sites}
 
 
 def _install():
