@@ -10,6 +10,7 @@ import requests
 from benchmarks._sites import TALKS_AN_EVENT, Sink, forget_caches, sample_site
 from benchmarks.table import Row
 from pushsync_plugin.formats.json import as_document
+from pushsync_plugin.settings import IAgentSettings
 
 ROUNDS = 3
 
@@ -87,7 +88,7 @@ def _bare_loop(host, url):
     cursor = None
     with requests.Session() as session, host.snapshot() as snapshot:
         while True:
-            keys, cursor = snapshot.walk(None, cursor, 500)
+            keys, cursor = snapshot.walk(None, cursor, IAgentSettings["batch"].default)
             records = snapshot.load(keys, "anonymous").values()
             data = [
                 {"action": "upsert", "key": record.key, "record": as_document(record)}

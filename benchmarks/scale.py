@@ -8,8 +8,9 @@ from statistics import median
 from benchmarks._sites import TALKS_AN_EVENT, Sink, sample_site
 from benchmarks.editing import INTERVAL, retitle, seconds, worker
 from benchmarks.table import Row
+from pushsync_plugin.settings import IAgentSettings
 
-BATCH = 500
+BATCH = IAgentSettings["batch"].default
 WITHDRAWALS = 10
 
 

@@ -41,7 +41,11 @@ class IAgentSettings(Interface):
         title="Limit", description="Most records sent in a cycle; 0 for all.", default=0, min=0
     )
     batch = schema.Int(
-        title="Batch size", description="Most records sent at once.", default=500, min=1, max=10_000
+        title="Batch size",
+        description="Most records sent at once.",
+        default=1_000,
+        min=1,
+        max=10_000,
     )
     max_record_size = ByteSize(
         title="Largest record",

@@ -3,6 +3,7 @@
 from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from pushsync_plugin.agents.http import (
 )
 from pushsync_plugin.changes import Change, Outcomes
 from pushsync_plugin.errors import SettingError
+from pushsync_plugin.settings import fields_of
 
 _PREFIX = "whsec_"
 
@@ -31,6 +33,8 @@ class IWebhookSettings(IHttpBatchSettings, ILoginSettings):
         description="whsec_ and a key in base64, or plain text. With none, nothing is signed.",
         required=False,
     )
+    max_request_size = copy(fields_of(IHttpBatchSettings)["max_request_size"])
+    max_request_size.default = 1_000_000  # An unconfigured nginx takes no more.
 
 
 class WebhookAgent(HttpBatchAgent):
