@@ -88,6 +88,7 @@ class Cycle:
         self._run = Run(host.now())
         self._run_number: int | None = None
         self._was_failing, self._recovering = bool(self._state.progress.error), False
+        self._last_load_took = self._last_send_took = 0.0
         self._stuck: Unavailable | None = None
         """Why the urgent change that this cycle now passes over did not go."""
 
@@ -165,10 +166,11 @@ class Cycle:
             self._take_stock(flight, Tally())
             return None
         note_version(self._host, self._stored.id, flight.version)
-        delivery = start_delivery(agents, flight)
+        sent_at, delivery = self._host.now(), start_delivery(agents, flight)
         try:
             ahead = self._load_ahead(agents[0]) if len(flight.shipments) < allowed else None
             outcomes = self._await(delivery, flight)
+            self._last_send_took = self._host.now() - sent_at
             tally, self._run_number = self._tenure.transact(
                 lambda: self._settle(flight, outcomes, agents[0].versioned)
             )
@@ -270,11 +272,15 @@ class Cycle:
     def _take_batch(self, agent: DataSyncAgent) -> Batch:
         viewer, urgency = Viewer(self._scope, agent, self._state), self._urgency()
         size = 1 if urgency in (STUCK, DEFERRED) else self._settings.batch
-        return take_batch(
+        batch = take_batch(
             self._host, self._state, viewer, urgency, size, share=len(self._store.agents) > 1
         )
+        self._last_load_took = self._host.now() - batch.loaded_at
+        return batch
 
     def _load_ahead(self, agent: DataSyncAgent) -> Batch | None:
+        if max(self._last_load_took, self._last_send_took) > FRESH_FOR:
+            return None  # It would be too old to send, and be loaded twice.
         # A walk for rights would miss the keys in flight, which are not in the ledger yet.
         if WITHDRAWAL < self._urgency() < NOTHING:
             with suppress(Exception):  # It comes up again once the flight is settled.

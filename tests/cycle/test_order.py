@@ -68,6 +68,23 @@ def test_a_withdrawal_goes_ahead_of_an_export_and_of_the_batch_loaded_ahead(site
     assert [(c.key, c.is_withdrawal) for c in receiver.batches[2]] == [("t000", True)]
 
 
+@pytest.mark.parametrize("slow", ["host", "receiver"])
+def test_batches_that_take_seconds_are_not_each_loaded_twice(site, loaded, monkeypatch, slow):
+    many(site, 50)
+    receiver, inspect = attach(site, batch=5), MemorySnapshot.inspect
+
+    def dawdle(*_):
+        site.skew += 3
+
+    if slow == "host":
+        monkeypatch.setattr(MemorySnapshot, "inspect", lambda *given: dawdle() or inspect(*given))
+    else:
+        receiver.on_push = lambda changes: time.sleep(0.02) or dawdle()
+    site.manager.run("search")
+    assert len(receiver.traffic) == 52
+    assert len(loaded) <= 52 + 5
+
+
 def test_a_withdrawal_gets_its_try_while_an_export_backs_off(site):
     receiver = filled(site)
     receiver.down = True
