@@ -137,6 +137,12 @@ def with_defaults(interface: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
     return {name: stored.get(name, field.default) for name, field in fields_of(interface).items()}
 
 
+class _Resolved(SimpleNamespace):
+    def __repr__(self) -> str:
+        # Error trackers, such as Indico's, record the local variables of a traceback.
+        return f"<settings: {', '.join(vars(self))}>"
+
+
 def resolve_settings(interface: Any, stored: Mapping[str, Any]) -> SimpleNamespace:
     """What an agent works with: defaults filled in, and secrets read from the environment."""
     values = with_defaults(interface, stored)
@@ -146,7 +152,7 @@ def resolve_settings(interface: Any, stored: Mapping[str, Any]) -> SimpleNamespa
             if not os.environ.get(variable):
                 raise AgentUnavailable(f'The variable {variable}, for "{name}", is not set.')
             values[name] = os.environ[variable]
-    return SimpleNamespace(**values)
+    return _Resolved(**values)
 
 
 def names_variable(secret: str) -> bool:

@@ -61,6 +61,13 @@ def test_a_secret_is_never_described_and_a_variable_is_read_by_the_job(host, mon
     assert host.manager.run("search").sent == 1
 
 
+def test_printing_an_agents_settings_shows_no_secret(host):
+    attach(host, secret="hunter2")
+    with host.manager.open_agent("search") as agent:
+        assert agent.settings.secret == "hunter2"
+        assert "hunter2" not in f"{agent.settings} {agent.settings!r}"
+
+
 def test_through_the_web_a_new_address_needs_the_secret_again(host):
     attach(host, secret="hunter2")
     with pytest.raises(UsageError, match="type this secret again"):
