@@ -14,6 +14,7 @@ from pushsync_plugin.errors import AgentUnavailable, SettingError, UsageError, u
 from pushsync_plugin.host import Host
 from pushsync_plugin.quantities import parse_day
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+from pushsync_plugin.rules import parse_rule
 from pushsync_plugin.settings import (
     COMMON_SETTINGS,
     IAgentSettings,
@@ -152,6 +153,7 @@ def checked_settings(
         values[field] = tuple(
             k if k in known else checked_key(host, k, field) for k in values[field]
         )
+    _check_types(host, set(values.get("rules", ())).difference(stored.get("rules", ())))
     changed = changed_settings(agent_type, stored, values)
     if from_web and not changed.isdisjoint(agent_type.address_fields):
         for name in stored.keys() & values.keys() - typed.keys():
@@ -159,6 +161,15 @@ def checked_settings(
                 raise SettingError(name, "The address has changed, so type this secret again.")
     agent_type.check_settings(SimpleNamespace(**with_defaults(agent_type.schema, values)))
     return values
+
+
+def _check_types(host: Host, rules: set[str]) -> None:
+    """A mistyped type would match nothing, and so empty the receiver."""
+    if named := {each for rule in rules for each in parse_rule(rule).types}:
+        with host.snapshot() as snapshot:
+            known = snapshot.record_types()
+        if known and (strange := named - {each.lower() for each in known}):
+            raise SettingError("rules", unknown("record type", min(strange), known))
 
 
 def changed_settings(

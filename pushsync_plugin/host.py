@@ -3,7 +3,7 @@
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, tzinfo
 from pathlib import Path
@@ -37,6 +37,9 @@ class Snapshot(ABC):
 
     def principals(self, query: str, limit: int) -> list[tuple[str, str]]:
         return []
+
+    def record_types(self) -> Collection[str] | None:
+        return None
 
     def key_for_url(self, url: str) -> str | None:
         return None

@@ -101,6 +101,9 @@ class ISnapshot(Interface):
     def principals(query, limit):
         """Pairs of principal and display name that match the text, for a picker."""
 
+    def record_types():
+        """All types that a record can have, so that a mistyped rule is refused. None if unknown."""
+
     def key_for_url(url):
         """The key of the object that this page shows, or None."""
 

@@ -395,12 +395,15 @@ class DataSyncAgentManager:
                 run = self.run(name, limit=2**62)
                 if any(schedule.name == name for schedule in keep_house(self.host)):
                     [status] = self.status(name)
-                    if status.records:
+                    if left := self._ledger_size(name):
                         raise PushSyncError(
-                            f'{status.records:,} records of "{name}" are not withdrawn yet, so it '
+                            f'{left:,} records of "{name}" are not withdrawn yet, so it '
                             f"stays until they are. {run.error or run.refusal or status.summary}"
                         )
                     self.remove_agent(name)
+
+    def _ledger_size(self, name: str) -> int:
+        return self._transact(lambda store: store.agent(name).state.ledger.size)
 
     @contextmanager
     def _open_draft(

@@ -39,6 +39,8 @@ def parse_seconds(text: str) -> float:
 
 
 def parse_bytes(text: str) -> int:
+    if re.match(r"\s*[1-9]\d{0,2}\.\d{3}(?!\d)", text):
+        raise UsageError(f'The dot in "{text}" could mark thousands. Write it as 1500 or 1.5.')
     return int(_quantity(text, _BYTES, 'a size such as "500 kB" or "5 MB"'))
 
 

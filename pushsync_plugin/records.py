@@ -67,6 +67,20 @@ class Record:
         return ANONYMOUS in self.readers
 
 
+def flaw_of(record: Record) -> str | None:
+    """A host adapter's slip that would go out unnoticed, or stop a whole batch at its agent."""
+    if isinstance(record.keywords, str) or isinstance(record.readers, str):
+        return 'Its "keywords" and "readers" must be tuples of text.'
+    if record.people and not isinstance(record.people[0], Person):
+        return 'Its "people" must be a tuple of Person.'
+    if record.path and not isinstance(record.path[0], Ancestor):
+        return 'Its "path" must be a tuple of Ancestor.'
+    for time in (record.start, record.end, record.modified):
+        if time is not None and getattr(time, "tzinfo", None) is None:
+            return 'Its "start", "end" and "modified" must be datetimes with a zone, or None.'
+    return None
+
+
 OPTIONAL_FIELDS = tuple(each.name for each in fields(Record) if each.name not in ("key", "type"))
 
 

@@ -19,6 +19,8 @@ _TERM = re.compile(
 )
 _MIME_PATTERN = re.compile(r"[\w.+*-]+/[\w.+*-]+")
 
+_MIME_FAMILIES = ("application", "audio", "font", "image", "message", "model", "text", "video")
+
 
 @dataclass(frozen=True, slots=True)
 class Rule:
@@ -63,12 +65,20 @@ def parse_rule(text: str) -> Rule:
         elif term["word"] in EVENTS:
             events.add(term["word"])
         elif _MIME_PATTERN.fullmatch(term["word"]):
-            mime_types.append(term["word"])
+            mime_types.append(_checked_mime_type(term["word"], text))
         else:
             raise UsageError(_explain(term["word"], text))
     if smallest is not None and largest is not None and smallest > largest:
         raise UsageError(f'No size fits the rule "{text}".')
     return Rule(frozenset(events or EVENTS), frozenset(types), tuple(mime_types), smallest, largest)
+
+
+def _checked_mime_type(pattern: str, rule: str) -> str:
+    family, _, rest = pattern.partition("/")
+    close = [] if "*" in family else get_close_matches(family, _MIME_FAMILIES, n=1, cutoff=0.75)
+    if close and close != [family]:
+        raise UsageError(f'No file fits the rule "{rule}". Did you mean "{close[0]}/{rest}"?')
+    return pattern
 
 
 def _explain(word: str, rule: str) -> str:

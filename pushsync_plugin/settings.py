@@ -12,7 +12,7 @@ from zope.schema import interfaces as problems
 
 from pushsync_plugin.errors import AgentUnavailable, SettingError, UsageError, unknown
 from pushsync_plugin.fields import ByteSize, DataPath, Lines, Seconds, Words
-from pushsync_plugin.quantities import parse_bytes, parse_count, parse_seconds
+from pushsync_plugin.quantities import parse_bytes, parse_count, parse_day, parse_seconds
 from pushsync_plugin.records import OPTIONAL_FIELDS
 from pushsync_plugin.rules import parse_rule
 
@@ -100,8 +100,8 @@ def as_text(field: Any, value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, tuple | list):
-        return getattr(field, "joiner", ", ").join(map(str, value))
+    if isinstance(value, tuple | list | set):
+        return getattr(field, "joiner", Lines.joiner).join(map(str, value))
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
@@ -192,6 +192,8 @@ def _convert(field: Any, text: str, confine_to: Path | None) -> Any:
             return _TRUTH[text.lower()]
         case schema.Int():
             return parse_count(text)
+        case schema.Date():
+            return parse_day(text)
         case schema.Choice():
             return _choose(text, {str(term.value): term.value for term in field.vocabulary})
         case DataPath():
@@ -203,6 +205,8 @@ def _convert(field: Any, text: str, confine_to: Path | None) -> Any:
         case schema.Tuple() | schema.List() | schema.Set():
             words = filter(None, map(str.strip, Words.separators.split(text)))
             return field._type(_convert(field.value_type, word, confine_to) for word in words)
+    if not hasattr(field, "fromUnicode"):
+        raise UsageError(f"The agent's schema makes it a {type(field).__name__}, which is no text.")
     return field.fromUnicode(text)
 
 

@@ -37,6 +37,7 @@ class AgentStatus:
     pending: int
     """Records that wait for an acknowledgement. They are part of the backlog."""
     records: int
+    """Records that the receiver has confirmed, and that are not withdrawn."""
     lag_seconds: float
     last_run: Run | None
     next_run: float | None
@@ -104,7 +105,7 @@ def _status(host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waitin
         backlog=backlog,
         failed=state.failures.size,
         pending=state.ledger.awaiting_receipt,
-        records=state.ledger.size,
+        records=state.ledger.confirmed,
         lag_seconds=round(max(0.0, lag), 3),
         last_run=last_run,
         next_run=None if stalled else max(progress.retry_at, now + every - silence % every),
@@ -172,7 +173,7 @@ def _verdict(
         last_error = f" Its last error: {state.progress.error}" if state.progress.error else ""
         return "overdue", f"No worker has run this agent in time. Start one.{last_error}"
     if cause := state.progress.error or state.progress.receipt_problem:
-        return "failing", f"{cause} Nothing is lost, and it will be tried again."
+        return "failing", f"{cause.removesuffix('.')}. Nothing is lost, and it will be tried again."
     if configuration.retiring:
         return "removing", f"Emptying the receiver: {state.ledger.size:,} records to go."
     if running:

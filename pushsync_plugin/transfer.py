@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, get_origin
 
@@ -14,7 +15,7 @@ from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError, descri
 from pushsync_plugin.fields import DataPath
 from pushsync_plugin.manager import DataSyncAgentManager
 from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.settings import fields_of, is_secret
+from pushsync_plugin.settings import as_text, fields_of, is_secret
 from pushsync_plugin.storage.store import MOST_AGENTS
 
 FORMAT = "pushsync agents 1"
@@ -35,7 +36,8 @@ class _Entry:
 def save_agents(manager: DataSyncAgentManager, names: Iterable[str]) -> bytes:
     entries = [vars(_entry_of(manager.describe(name), manager.host.data_dir)) for name in names]
     document = {"format": FORMAT, "agents": entries}
-    return f"{json.dumps(document, indent=2, ensure_ascii=False, default=list)}\n".encode()
+    text = json.dumps(document, indent=2, ensure_ascii=False, default=partial(as_text, None))
+    return f"{text}\n".encode()
 
 
 def load_agents(

@@ -3,6 +3,7 @@
 import pytest
 
 from pushsync_plugin.errors import EditConflict, UsageError
+from tests.memory_host import MemorySnapshot
 from tests.memory_receiver import attach
 
 
@@ -40,6 +41,8 @@ def test_a_typed_value_reads_as_the_clean_one(host, key, typed, name, value):
         ({"rules": "event"}, r"type:event"),
         ({"rules": ">5 parsecs"}, 'Cannot read "parsecs"'),
         ({"rules": ">5MB <1MB"}, "No size fits"),
+        ({"rules": "images/*"}, r'Did you mean "image/\*"'),
+        ({"max_record_size": "1.000"}, "could mark thousands"),
         ({"secret": "env:HOME"}, "must start with PUSHSYNC_"),
     ],
 )
@@ -49,6 +52,13 @@ def test_bad_input_names_the_cause_and_changes_nothing(host, options, message):
     with pytest.raises(UsageError, match=message):
         attach(host, **options)
     assert host.db.lastTransaction() == last_commit
+
+
+def test_a_rule_may_name_only_types_that_the_site_has(host, monkeypatch):
+    monkeypatch.setattr(MemorySnapshot, "record_types", lambda _: ["event", "News Item"])
+    attach(host, rules='type:Event; type:"news item"')
+    with pytest.raises(UsageError, match=r'No record type "events". Did you mean "event"'):
+        host.manager.update_agent("search", settings={"rules": "type:events"})
 
 
 def test_a_secret_is_never_described_and_a_variable_is_read_by_the_job(host, monkeypatch):

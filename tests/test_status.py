@@ -28,3 +28,21 @@ def test_one_agents_request_is_no_backlog_for_another(host):
     filled(host)
     attach(host, "other")
     assert [status.backlog for status in host.manager.status("search", "other")] == [0, 1]
+
+
+def test_records_that_never_arrived_are_not_counted_as_at_the_receiver(host):
+    host.category("cat")
+    host.put("old", "cat")
+    receiver = filled(host)
+    receiver.down = True
+    host.put("new", "cat")
+    host.change("old", description="Edited")
+    host.manager.run("search")
+    assert host.manager.status()[0].records == 1
+    assert "It was last tried at" in " ".join(host.manager.explain("search", "new").sentences)
+    receiver.down = False
+    host.manager.run("search")
+    assert host.manager.status()[0].records == 2
+    host.delete("cat")
+    host.manager.run("search")
+    assert host.manager.status()[0].records == 0

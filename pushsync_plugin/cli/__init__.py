@@ -1,7 +1,6 @@
 """The command line. Its modules import little until a command runs, so that it starts at once."""
 
 import logging
-import os
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pushsync_plugin.cli.output import as_typed_here
-from pushsync_plugin.cli.site import Site
+from pushsync_plugin.cli.site import Site, is_debugging
 from pushsync_plugin.errors import PushSyncError, UsageError, describe, unknown
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ class Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
-            if os.environ.get("PUSHSYNC_DEBUG"):
+            if is_debugging():
                 raise
             message = as_typed_here(describe(error), ctx)
             raise _failure(message, 2 if isinstance(error, UsageError) else 1) from error

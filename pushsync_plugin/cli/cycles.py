@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pushsync_plugin.cli.output import print_json, run_as_json, say
-from pushsync_plugin.cli.site import Site, stop_on_signals
+from pushsync_plugin.cli.site import Site, is_debugging, log_to_stderr, stop_on_signals
 
 if TYPE_CHECKING:
     from pushsync_plugin.storage.runs import Run
@@ -29,7 +29,9 @@ def run_cycles(
 
     from pushsync_plugin.scheduling.housekeeping import keep_house
 
-    manager, stop = site.manager, stop_on_signals()
+    if is_debugging():
+        log_to_stderr()
+    manager, stop, began = site.manager, stop_on_signals(), site.host.now()
     names = [status.name for status in manager.status(*dict.fromkeys(names))]
     limit = sys.maxsize if to_the_end else limit
     shown = sys.stderr.isatty() or (to_the_end and not as_json and not quiet)
@@ -57,7 +59,10 @@ def run_cycles(
         if as_json or quiet:
             continue
         line = str(run) if run.noteworthy else "nothing sent"
-        if status.state == "idle" and not run.noteworthy and not status.failed:
+        last = status.last_run
+        if not run.noteworthy and last and last.started + last.seconds > began:
+            line = f"a worker did it meanwhile: {last}"
+        elif status.state == "idle" and not run.noteworthy and not status.failed:
             line += f". {status.summary} Records at the receiver: {status.records:,}."
         if status.failed:
             line += f'. {status.failed:,} listed as failed: see "pushsync failed {status.name}".'

@@ -18,7 +18,10 @@ _LONGEST_DRAWN_TABLE = 200
 def print_json(value: Any) -> None:
     import orjson
 
-    click.echo(orjson.dumps(value, option=orjson.OPT_INDENT_2, default=list))
+    def plain(other: Any) -> Any:
+        return list(other) if isinstance(other, Iterable) else str(other)
+
+    click.echo(orjson.dumps(value, option=orjson.OPT_INDENT_2, default=plain))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,6 +1,7 @@
 """The site that a command works on, opened only when the command needs it."""
 
 import logging
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -50,10 +51,14 @@ def stop_on_signals() -> threading.Event:
     return stop
 
 
-def log_to_stderr(level: int = logging.INFO) -> None:
+def is_debugging() -> bool:
+    return bool(os.environ.get("PUSHSYNC_DEBUG"))
+
+
+def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logger = logging.getLogger("pushsync")
     logger.addHandler(handler)
-    logger.setLevel(level)
+    logger.setLevel(logging.DEBUG if is_debugging() else logging.INFO)
     logger.propagate = False

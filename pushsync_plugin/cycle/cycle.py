@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 from dataclasses import replace
+from traceback import format_tb
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.changes import Outcome, Unavailable
@@ -105,6 +106,8 @@ class Cycle:
             except LeaseLost:
                 raise
             except Exception as error:
+                # Only the frames, since the message may hold a secret.
+                log.debug("Traceback:\n%s", "".join(format_tb(error.__traceback__)))
                 self._run = replace(self._run, error=redact(self._agent, describe(error)))
                 self._finish(Unavailable(self._run.error, getattr(error, "retry_after", None)))
             else:

@@ -72,11 +72,14 @@ def explain(
         principal=scope.principal, readers=readers, problem=sighting.problem
     )
     sentences = [f'"{key}" {whereabouts}.', cause]
+    if "://" in key and sighting.verdict is Verdict.GONE and not entry:
+        sentences = [f'The site names no record for the address "{key}". Give its key instead.']
     if standing is None:
         sentences.append(f"{scope.principal} no longer exists, so the agent reads as anonymous.")
     last_sent = when(entry.version / 1e6) if entry and entry.version else None
     if last_sent:
-        sentences.append(f"It last went at {last_sent}.")
+        went = "was last tried" if at_receiver == "in doubt" else "last went"
+        sentences.append(f"It {went} at {last_sent}.")
     if failure := state.failure(key):
         sentences.append(f"It is listed as failed since {when(failure.at)}: {failure.reason}")
     payload = None

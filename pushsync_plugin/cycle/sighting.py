@@ -12,7 +12,7 @@ from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.cycle.profile import Scope, standing_of
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Snapshot
-from pushsync_plugin.records import ANONYMOUS, PUBLIC, Facts, Failure, Record
+from pushsync_plugin.records import ANONYMOUS, PUBLIC, Facts, Failure, Record, flaw_of
 from pushsync_plugin.storage.agenda import ADMIT, LOAD, OPENED
 from pushsync_plugin.storage.agent import RunningState
 from pushsync_plugin.storage.ledger import IN_DOUBT, LEAVING, UNKNOWN, UNSEEN
@@ -131,6 +131,8 @@ class Viewer:
         if not isinstance(record, Record):
             problem = getattr(record, "reason", "The host's load gave no Record for it.")
             return Sighting(key, reasons, Verdict.BROKEN, facts, exposure, problem=problem)
+        if flaw := flaw_of(record):
+            return Sighting(key, reasons, Verdict.BROKEN, facts, exposure, problem=flaw)
         if window and not _within(record, *window):
             return Sighting(key, 0, Verdict.PASSED, facts, exposure)
         if not (events := self._scope.events(record)) or not self._takes(record):

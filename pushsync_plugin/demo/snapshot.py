@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from ZODB.POSException import POSKeyError
 
-from pushsync_plugin.demo.model import VIEW_PATH, Node, Upload, site_in
+from pushsync_plugin.demo.model import CATEGORY, TYPES, VIEW_PATH, Node, Upload, site_in
 from pushsync_plugin.demo.rights import Rights
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Snapshot
@@ -71,6 +71,9 @@ class SiteSnapshot(Snapshot):
         wanted = query.casefold()
         matches = (each for each in self._site.principals if wanted in each.casefold())
         return [(each, each.partition(":")[2]) for each in islice(matches, limit)]
+
+    def record_types(self) -> set[str]:
+        return set(TYPES) - {CATEGORY}
 
     def key_for_url(self, url: str) -> str | None:
         path = urlsplit(url).path

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 from blinker import ANY
 from flask import Flask, appcontext_pushed, current_app, has_app_context
@@ -42,13 +43,13 @@ class FlaskHost(Host):
         identity: str,
         connection: Callable[[], Any] | None = None,
         data_dir: str | os.PathLike[str] | None = None,
-        timezone: tzinfo = UTC,
+        timezone: tzinfo | str = UTC,
     ) -> None:
         self.app = app
         self.db = db
         self.identity = identity
         self.data_dir = Path(data_dir or Path(app.instance_path, "pushsync"))
-        self.timezone = timezone
+        self.timezone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
         self.manager = DataSyncAgentManager(self)
         self._snapshot = snapshot
         self._connection = connection

@@ -36,6 +36,9 @@ class Entry(NamedTuple):
     """The rules that match it do not ask for its deletion."""
 
 
+_KNOWN = Entry._fields.index("known")
+
+
 def page_of(tree: Any, cursor: str | None, limit: int) -> Page:
     keys = list(islice(tree.keys(cursor, excludemin=cursor is not None), limit))
     return Page(keys, keys[-1] if len(keys) == limit else None)
@@ -51,6 +54,8 @@ class Ledger(Persistent):
         self._nodes = OOBTree()
         self._edges = OOTreeSet()
         self.size = 0
+        self.confirmed = 0
+        """How many of the entries the receiver has confirmed in some version."""
         self.awaiting_receipt = 0
         self.doubted_up_to = 0
         """Entries of this version or less are in doubt, whatever their state says."""
@@ -92,21 +97,23 @@ class Ledger(Persistent):
                     vacated.add(old[0])
                     moved.append(key)
 
-        size, awaiting = self.size, self.awaiting_receipt
+        size, confirmed, awaiting = before = self.size, self.confirmed, self.awaiting_receipt
         for key, entry in entries.items():
             old = nodes.get(key)
             if old is not None and len(old) > 1:
                 size -= 1
+                confirmed -= old[_KNOWN] and old[1] != NOTED
                 awaiting -= old[1] in AWAITING_RECEIPT
             if entry is not None:
                 size += 1
+                confirmed += entry.known and entry.state != NOTED
                 awaiting += entry.state in AWAITING_RECEIPT
                 put(key, old, tuple(entry))
             elif old is not None:
                 nodes[key] = old[:1]
                 vacated.add(key)
-        if (size, awaiting) != (self.size, self.awaiting_receipt):
-            self.size, self.awaiting_receipt = size, awaiting
+        if (size, confirmed, awaiting) != before:
+            self.size, self.confirmed, self.awaiting_receipt = size, confirmed, awaiting
         links = {link for chain in lineages for link in zip((_TOP, *chain), chain, strict=False)}
         for parent, key in links:
             old = nodes.get(key)

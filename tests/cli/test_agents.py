@@ -1,6 +1,8 @@
 import pytest
+from zope import schema
 
-from tests.memory_receiver import RECEIVERS, MemoryReceiver, attach
+from pushsync_plugin.agents.registry import register_agent_type
+from tests.memory_receiver import RECEIVERS, IMemorySettings, MemoryAgent, MemoryReceiver, attach
 
 
 @pytest.fixture
@@ -48,6 +50,27 @@ def test_an_empty_value_returns_a_setting_to_its_default(pushsync, receiver):
     assert batch() == 7
     pushsync("agent set search --set batch=")
     assert batch() == default
+
+
+def test_rules_as_shown_can_be_typed_again(pushsync, receiver):
+    pushsync("agent set search --rules 'type:event; image/*'")
+    assert "type:event; image/*" in pushsync("agent show search").stdout
+
+
+def test_an_add_ons_other_kinds_of_field_are_set_saved_and_loaded(pushsync, tmp_path):
+    class IOdd(IMemorySettings):
+        day = schema.Date(title="Day", required=False)
+        price = schema.Decimal(title="Price", required=False)
+        table = schema.Dict(title="Table", required=False)
+
+    register_agent_type("odd", type("Odd", (MemoryAgent,), {"schema": IOdd}))
+    pushsync("agent add odd odd --url x --day 3.2.2024 --price 1.50")
+    assert "a Dict, which is no text" in pushsync("agent set odd --table a", exits=2).output
+    pushsync(f"agent save {tmp_path / 'agents.json'}")
+    pushsync("agent remove odd")
+    pushsync(f"agent load {tmp_path / 'agents.json'}")
+    settings = pushsync.json("agent show odd")["settings"]
+    assert (settings["day"], settings["price"]) == ("2024-02-03", "1.50")
 
 
 def test_types_lists_the_agents_and_the_settings_of_one(pushsync):

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from pushsync_plugin.manager import DataSyncAgentManager
 from tests.memory_receiver import attach, filled
 
 
@@ -70,6 +71,12 @@ def test_export_sends_the_selection_once_and_again_only_by_force(host, pushsync,
     ]
     assert counts == [len(sent), 0, len(sent)]
     assert set(receiver.records) == sent
+
+
+def test_an_export_that_a_worker_took_over_is_reported(host, pushsync, receiver, monkeypatch):
+    run = DataSyncAgentManager.run
+    monkeypatch.setattr(DataSyncAgentManager, "run", lambda *a, **_: run(*a) and run(*a))
+    assert "a worker did it meanwhile: sent 1" in pushsync("export search --force").stdout
 
 
 def test_preview_and_explain_tell_what_waits_and_send_nothing(host, pushsync, receiver):

@@ -1,8 +1,12 @@
 """explain, preview and audit."""
 
+from dataclasses import replace
+from datetime import datetime
+
 import pytest
 
 from pushsync_plugin.cycle.task import DataSyncTask
+from tests.memory_host import MemorySnapshot
 from tests.memory_receiver import attach, filled
 
 
@@ -41,6 +45,28 @@ def test_explain_tells_an_edit_that_fired_no_signal_and_a_paused_agent(site):
     site.change("talk", description="Quiet")
     assert "next sweep" in site.manager.explain("search", "talk").sentences[-1]
     assert "is paused" in site.manager.explain("search", "event").sentences[-1]
+
+
+def test_explain_does_not_call_a_record_gone_whose_address_the_site_cannot_read(site, monkeypatch):
+    filled(site)
+    monkeypatch.setattr(MemorySnapshot, "key_for_url", lambda *_: None)
+    [sentence] = site.manager.explain("search", "http://localhost/talk").sentences
+    assert sentence.endswith("Give its key instead.")
+
+
+@pytest.mark.parametrize(
+    "slip", [{"people": ["Ann"]}, {"keywords": "python"}, {"start": datetime(2024, 2, 3)}]
+)
+def test_a_record_that_its_host_built_wrongly_fails_alone_and_says_where(site, monkeypatch, slip):
+    load = MemorySnapshot.load
+
+    def slipping(*given):
+        return {k: replace(r, **slip) if k == "talk" else r for k, r in load(*given).items()}
+
+    monkeypatch.setattr(MemorySnapshot, "load", slipping)
+    assert list(filled(site).records) == ["event"]
+    [failure] = site.manager.failed("search")
+    assert f'"{next(iter(slip))}"' in failure.reason
 
 
 def test_preview_shows_what_the_cycle_then_does_and_writes_nothing(site):

@@ -87,6 +87,9 @@ class IndicoSnapshot(Snapshot):
     def principals(self, query: str, limit: int) -> list[tuple[str, str]]:
         return principals.search(self._database, query.replace("\0", ""), limit)
 
+    def record_types(self) -> Sequence[str]:
+        return RECORD_KINDS
+
     def key_for_url(self, url: str) -> str | None:
         key = key_in_url(url) if url.startswith((f"{self._base_url}/", "/")) else None
         for node in self._nodes([key] if key else []):

@@ -55,6 +55,9 @@ class PloneSnapshot(Snapshot):
         with inside(self._site):
             return self._directory.search(query, limit)
 
+    def record_types(self) -> Sequence[str]:
+        return list(self._site.portal_types.objectIds())
+
     def key_for_url(self, url: str) -> str | None:
         path = unquote(urlsplit(url).path).rstrip("/")
         for prefix in (
