@@ -6,17 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
-from math import inf
 from pathlib import Path
 from typing import Any
-
-from charset_normalizer import from_bytes
-from charset_normalizer.utils import any_specified_encoding
+from urllib.parse import urljoin
 
 from pushsync_plugin.demo.editor import Editor
 from pushsync_plugin.demo.programmes.from_json import read_json
 from pushsync_plugin.demo.programmes.from_xml import read_xml
-from pushsync_plugin.demo.programmes.plain_text import plain_text
+from pushsync_plugin.demo.programmes.plain_text import plain_text, without_entities
 from pushsync_plugin.demo.programmes.schedule import Malformed, Schedule, Talk
 from pushsync_plugin.demo.programmes.times import Timetable
 from pushsync_plugin.errors import UsageError
@@ -27,6 +24,7 @@ MAX_BYTES = 256 * 2**20
 @dataclass(frozen=True)
 class Programme:
     schedule: Schedule
+    timetable: Timetable
     title: str
     origin: str
     """The same for a later edition of the file, and for no other file."""
@@ -38,12 +36,13 @@ def read_programme(path: Path) -> Programme:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         schedule = _parse(data)
+        timetable = Timetable(schedule)
     except (OSError, Malformed) as error:
         cause = " ".join(str(getattr(error, "strerror", error)).split())
         raise UsageError(f"Cannot load {path}: {cause}.") from None
-    title = schedule.title or schedule.acronym or path.stem
+    title = without_entities(schedule.title) or schedule.acronym or path.stem
     origin = f"{path.resolve()} {title}"
-    return Programme(schedule, title, origin, hashlib.sha256(data).hexdigest())
+    return Programme(schedule, timetable, title, origin, hashlib.sha256(data).hexdigest())
 
 
 def add_programme(editor: Editor, programme: Programme) -> None:
@@ -70,14 +69,12 @@ def add_programme(editor: Editor, programme: Programme) -> None:
 def _parse(data: bytes) -> Schedule:
     if len(data) > MAX_BYTES:
         raise Malformed(f"it is larger than {MAX_BYTES // 2**20} MiB")
-    # Left to guess freely, the library takes Western text for Baltic or Central European.
-    declared = any_specified_encoding(data) or "utf_8"
-    encodings = ["utf_8", "utf_16", "utf_32", "cp1252" if declared == "utf_8" else declared]
-    text = str(from_bytes(data, threshold=inf, cp_isolation=encodings).best() or "").lstrip()
-    if text.startswith("<"):
-        return read_xml(text)
-    if text.startswith(("{", "[")):
-        return read_json(text)
+    # Each parser decodes for itself, so look past any byte order mark and padding.
+    opening = data.lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n")[:1]
+    if opening == b"<":
+        return read_xml(data.lstrip())
+    if opening in (b"{", b"["):
+        return read_json(data)
     raise Malformed("it is neither XML nor JSON" if data.strip() else "it is empty")
 
 
@@ -96,9 +93,7 @@ def _free_key(editor: Editor, programme: Programme) -> str:
 def _entries(programme: Programme, category: str) -> Iterator[dict[str, Any]]:
     # No slug holds a dot, so the keys of two programmes or two talks never meet.
     schedule, event = programme.schedule, f"{category}.event"
-    timetable = Timetable(schedule)
-    spans = [timetable.of_talk(talk) for talk in schedule.talks]
-    start, end = timetable.of_conference(spans)
+    start, end = programme.timetable.conference
     yield {"key": category, "type": "category", "parent": None, "title": programme.title}
     yield {
         "key": event,
@@ -108,10 +103,10 @@ def _entries(programme: Programme, category: str) -> Iterator[dict[str, Any]]:
         "description": plain_text(schedule.subtitle),
         "start": start,
         "end": end,
-        "location": ", ".join(filter(None, (schedule.venue, schedule.city))),
+        "location": ", ".join(_names([schedule.venue, schedule.city])),
     }
     uses: Counter[str] = Counter()
-    for talk, (start, end) in zip(schedule.talks, spans, strict=True):
+    for talk, (start, end) in zip(schedule.talks, programme.timetable.talks, strict=True):
         name = _slug(talk.id) or _slug(talk.title).lower() or "untitled"
         uses[name] += 1
         key = f"{category}.talk.{name}" + (f".{uses[name]}" if uses[name] > 1 else "")
@@ -121,19 +116,36 @@ def _entries(programme: Programme, category: str) -> Iterator[dict[str, Any]]:
                 "key": f"{key}.attachment.{number}",
                 "type": "attachment",
                 "parent": key,
-                "title": title or address.rpartition("/")[2],
-                "description": address,
+                "title": without_entities(title) or address.rpartition("/")[2],
+                "description": _absolute(address, schedule.base_url),
             }
+
+
+def _absolute(address: str, base_url: str) -> str:
+    if address.endswith("/original/missing.png"):  # frab's stand-in where nothing was uploaded.
+        return ""
+    if not (address and base_url):
+        return address
+    # frab's export keeps its /system folder beneath the base, and not at the server's root.
+    relative = address[1:] if address.startswith("/system/") else address
+    try:
+        return urljoin(base_url.rstrip("/") + "/", relative)
+    except ValueError:
+        return address
+
+
+def _names(texts: list[str]) -> list[str]:
+    return [without_entities(text) for text in texts if text]
 
 
 def _contribution(talk: Talk) -> dict[str, Any]:
     parts = dict.fromkeys(map(plain_text, (talk.subtitle, talk.abstract, talk.description)))
     return {
         "type": "contribution",
-        "title": talk.title or "Untitled",
+        "title": without_entities(talk.title) or "Untitled",
         "description": "\n\n".join(filter(None, parts)),
-        "location": talk.room,
-        "speakers": list(filter(None, talk.speakers)),
-        "keywords": list(filter(None, talk.keywords)),
+        "location": without_entities(talk.room),
+        "speakers": _names(talk.speakers),
+        "keywords": _names(talk.keywords),
         **({"language": talk.language} if talk.language else {}),
     }

@@ -1,5 +1,6 @@
 """Reads the schedule XML of Pentabarf, which frab, pretalx and others write too."""
 
+import re
 from html import escape
 from typing import Any
 
@@ -14,15 +15,24 @@ from pushsync_plugin.demo.programmes.schedule import (
 )
 
 
-def read_xml(text: str) -> Schedule:
+def read_xml(data: bytes) -> Schedule:
     # libxml2 bounds the growth of internal entities, and external ones are an error.
-    parser = etree.XMLParser(
-        encoding="utf-8", resolve_entities="internal", no_network=True, remove_comments=True
-    )
+    parser = etree.XMLParser(resolve_entities="internal", no_network=True, remove_comments=True)
     try:
-        root = etree.fromstring(text.encode(), parser)
+        root = etree.fromstring(data, parser)
     except etree.XMLSyntaxError as error:
+        if error.code == etree.ErrorTypes.ERR_INVALID_ENCODING:
+            raise Malformed(
+                f"line {error.lineno} has bytes that are not in its declared encoding (UTF-8 by "
+                "default). Correct them, or declare the true encoding"
+            ) from None
         raise Malformed(f"the XML is malformed: {error.msg}") from None
+    encoding = root.getroottree().docinfo.encoding or ""
+    if re.search("(?i)8859|latin", encoding) and re.search(rb"[\x80-\x9f]", data):
+        raise Malformed(
+            f"it has bytes that are no text in {encoding}, which it declares. "
+            "Declare the true encoding, such as windows-1252 or UTF-8"
+        )
     if etree.QName(root).localname != "schedule":
         raise Malformed(f"it holds <{etree.QName(root).localname}>, and not <schedule>")
     talks = [_talk(event) for event in root.iter("{*}event")]
@@ -41,13 +51,18 @@ def _talk(event: Any) -> Talk:
         day_start=day.get("start", ""),
         room=_text(event, "room") or room.get("name", ""),
         keywords=[_text(event, "track")],
-        speakers=[_text(person, "name") or _content(person) for person in event.iter("{*}person")],
+        speakers=[_name(person) for person in event.iter("{*}person")] or [_text(event, "persons")],
         attachments=[
             (_content(attachment), attachment.get("href", ""))
             for attachment in event.iter("{*}attachment")
         ],
         **{name: _text(event, name) for name in TALK_FIELDS},
     )
+
+
+def _name(person: Any) -> str:
+    in_parts = f"{_text(person, 'first_name')} {_text(person, 'last_name')}".strip()
+    return _text(person, "name") or in_parts or _content(person)
 
 
 def _text(parent: Any, name: str) -> str:

@@ -39,7 +39,10 @@ class Schedule:
     end: str = ""
     venue: str = ""
     city: str = ""
+    base_url: str = ""
     time_zone_name: str = ""
+    timezone: str = ""
+    """What some files have in place of `time_zone_name`."""
     day_change: str = ""
     """The time of day before which a talk belongs to the night after its day."""
 

@@ -2,25 +2,40 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pushsync_plugin.demo.programmes.schedule import Schedule, Talk
+from pushsync_plugin.demo.programmes.schedule import Malformed, Schedule, Talk
 
 Span = tuple[datetime | None, datetime | None]
 
 # Where a file does not say when its days change, no day starts before this.
 DAY_CHANGE = timedelta(hours=4)
 _CLOCK = re.compile(r"(?:(\d{1,2}):(?=\d\d:\d\d:))?(\d{1,3})[:.](\d\d)(?::(\d\d))?")
+_TWELVE_HOURS = re.compile(r"(0?\d|1[0-2])(?:[:.](\d\d)(?::\d\d)?)?\s*([ap])\.?m\.?", re.IGNORECASE)
+_LENGTH = re.compile(
+    r"(?:PT)?(?:(\d{1,3}) ?h[a-z]* ?)?(?:(\d{1,6}) ?(?:m[a-z]*\.?)?)?", re.IGNORECASE
+)
+# Marks the times for which the file gives neither an offset nor a known zone.
+_ASSUMED_UTC = timezone(timedelta(), "UTC")
 
 
 class Timetable:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
-        self._zone = _zone(schedule.time_zone_name)
+        zone_name = schedule.time_zone_name or schedule.timezone
+        self._zone = _zone(zone_name)
         self._day_change = _clock(schedule.day_change)
+        self.talks = [self._of_talk(talk) for talk in schedule.talks]
+        known = [moment for span in self.talks for moment in span if moment]
+        self.conference: Span = (
+            min(known, default=self._moment(schedule.start)),
+            max(known, default=self._moment(schedule.end)),
+        )
+        if zone_name and any(moment.tzinfo is _ASSUMED_UTC for moment in known):
+            raise Malformed(f'its time zone "{zone_name}" is unknown. Use one like Europe/Berlin')
 
-    def of_talk(self, talk: Talk) -> Span:
+    def _of_talk(self, talk: Talk) -> Span:
         start = self._start(talk)
         if start is None:
             return None, None
@@ -29,13 +44,11 @@ class Timetable:
             if length is not None:
                 # In UTC, as the clocks may change during the talk.
                 return start, (start.astimezone(UTC) + length).astimezone(start.tzinfo)
-        return start, self._moment(talk.end)
-
-    def of_conference(self, talks: list[Span]) -> Span:
-        known = [moment for span in talks for moment in span if moment]
-        if known:
-            return min(known), max(known)
-        return self._moment(self._schedule.start), self._moment(self._schedule.end)
+        if (clock := _clock(talk.end)) is None:
+            return start, self._moment(talk.end)
+        midnight = start.replace(hour=0, minute=0, second=0, microsecond=0)
+        # An end before the start is on the next day.
+        return start, start + (midnight + clock - start) % timedelta(days=1)
 
     def _start(self, talk: Talk) -> datetime | None:
         for text in (talk.date, talk.start):
@@ -44,7 +57,7 @@ class Timetable:
         own_day, day_start = self._moment(talk.date), self._moment(talk.day_start)
         day, clock = own_day or self._moment(talk.day) or day_start, _clock(talk.start)
         if day is None or clock is None:
-            return day
+            return None
         zone = self._zone or (day_start or day).tzinfo
         midnight = datetime(day.year, day.month, day.day, tzinfo=zone)
         day_change = self._day_change
@@ -62,7 +75,7 @@ class Timetable:
             return None
         if not 1 < moment.year < 9999:
             return None
-        return moment if moment.tzinfo else moment.replace(tzinfo=self._zone or UTC)
+        return moment if moment.tzinfo else moment.replace(tzinfo=self._zone or _ASSUMED_UTC)
 
 
 def _zone(name: str) -> tzinfo | None:
@@ -73,6 +86,9 @@ def _zone(name: str) -> tzinfo | None:
 
 
 def _clock(text: str) -> timedelta | None:
+    if match := _TWELVE_HOURS.fullmatch(text):
+        hours = int(match[1]) % 12 + (12 if match[3] in "pP" else 0)
+        return timedelta(hours=hours, minutes=int(match[2] or 0))
     if not (match := _CLOCK.fullmatch(text)):
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
@@ -80,4 +96,6 @@ def _clock(text: str) -> timedelta | None:
 
 
 def _duration(text: str) -> timedelta | None:
-    return timedelta(minutes=int(text)) if re.fullmatch(r"\d{1,6}", text) else _clock(text)
+    if (match := _LENGTH.fullmatch(text)) and any(match.groups()):
+        return timedelta(hours=int(match[1] or 0), minutes=int(match[2] or 0))
+    return _clock(text)
