@@ -10,6 +10,7 @@ import pytest
 from pushsync_plugin.agents import AgentContext
 from pushsync_plugin.agents.sqlite import SqliteAgent
 from pushsync_plugin.agents.sqlite import agent as sqlite
+from pushsync_plugin.agents.sqlite.folding import index_form
 from pushsync_plugin.agents.sqlite.search import Part
 from pushsync_plugin.changes import DELIVERED, Change, Unavailable
 from pushsync_plugin.errors import ReceiverError, UsageError
@@ -117,6 +118,80 @@ def test_text_in_any_script_is_found_and_intact(agent, title, query):
 
 
 @pytest.mark.parametrize(
+    ("word", "typed"),
+    [
+        ("Paweł", "Pawel"),
+        ("Pawel", "Paweł"),
+        ("Asbjørn", "Asbjorn"),
+        ("Parmaks\u0131z", "PARMAKSIZ"),
+        ("İstanbul", "istanbul"),
+        ("Łódź", "Lodz"),
+        ("Đà-Nẵng", "Da-Nang"),
+        ("Straße", "STRASSE"),
+        ("œuvre", "oeuvre"),
+        ("Þórður", "thordur"),
+        ("Hawai\u02bbi", "Hawaii"),
+        ("Ελληνικά", "ΕΛΛΗΝΙΚΑ"),
+        ("λόγος", "ΛΟΓΟΣ"),
+        ("ёлка", "елка"),
+        ("البَرْمَجِيَّاتُ", "البرمجيات"),
+        ("أحمد", "احمد"),
+        ("שָׁלוֹם", "שלום"),
+        ("con\xadtain\xader", "container"),
+        ("e\ufb03cient", "efficient"),
+        ("\uff2c\uff49\uff4e\uff55\uff58", "linux"),
+        ("ｶﾞｲﾄﾞ", "ガイド"),
+        ("भाषा", "भाषा"),
+    ],
+)
+def test_a_word_is_found_and_marked_as_people_type_it(agent, word, typed):
+    record = talk("a", description=f"Große \ufb01sh, {word} too")
+    push(agent, record, talk("other"))
+    [hit] = agent.search(f"{typed} talk")
+    assert hit.snippet == (Part("Große \ufb01sh, ", False), Part(word, True), Part(" too", False))
+    query = f"SELECT key FROM records_fts WHERE records_fts MATCH '\"{word}\"'"
+    assert by_hand(agent.file.path, query) == [("a",)]
+    assert differing(agent, record, talk("other")) == set()
+
+
+@pytest.mark.parametrize(
+    ("word", "other"),
+    [
+        ("भाषा", "भेष"),
+        ("में", "मां"),
+        ("ข้าว", "ข่าว"),
+        ("ガス", "カス"),
+        ("мой", "мои"),
+        ("ab\xadle", "ab"),
+    ],
+)
+def test_a_different_word_is_not_found(agent, word, other):
+    push(agent, talk("a", word))
+    assert (found(agent, word), found(agent, other)) == (["a"], [])
+
+
+def test_a_word_with_any_character_in_it_finds_itself(agent):
+    words = {f"{code:x}": f"q{code:x}q{chr(code)}z" for code in range(0x80, 0x2100)}
+    push(agent, *(talk(key, word) for key, word in words.items()), talk("mark", "a \u0301 b"))
+    with agent.file.writing() as db:
+        db.execute("INSERT INTO records_fts (records_fts, rank) VALUES ('integrity-check', 1)")
+        query = "SELECT 1 FROM records_fts WHERE records_fts MATCH ?"
+        phrases = (f'"{index_form(word)}"' for word in words.values())
+        assert [each for each in phrases if not db.execute(query, (each,)).fetchall()] == []
+
+
+def test_an_emoji_hides_no_word(agent):
+    push(agent, talk("a", "🦀Rust ❤\ufe0fkernel"))
+    assert found(agent, "rust kernel") == ["a"]
+    assert by_hand(agent.file.path, "SELECT key FROM records_fts('title:kernel')") == [("a",)]
+
+
+def test_only_words_that_need_it_are_stored_twice(agent):
+    push(agent, talk("a", "Café with Paweł — привет, भाषा"))
+    assert by_hand(agent.file.path, "SELECT folded_title FROM records") == [("pawel",)]
+
+
+@pytest.mark.parametrize(
     "query",
     ["", " ", "*", '"', "ta*", "title:talk", "x OR talk", "NOT", "\0", "'; DROP", "\ud800x"],
 )
@@ -149,12 +224,13 @@ def test_a_snippet_shows_whole_words_round_the_first_match(agent):
     assert found(agent, "onwards") == ["a"]
 
 
-def test_titles_rank_first_and_hits_come_in_pages(agent):
+@pytest.mark.parametrize("name", ["Ada", "Ađa"])
+def test_titles_rank_first_and_hits_come_in_pages(agent, name):
     push(
         agent,
-        talk("abstract", description="About Ada"),
-        talk("title", "Ada today"),
-        talk("speaker", people=(Person("Ada"),)),
+        talk("abstract", description=f"About {name}"),
+        talk("title", f"{name} today"),
+        talk("speaker", people=(Person(name),)),
         *(talk(f"other-{number}") for number in range(9)),
     )
     assert found(agent, "ada") == ["title", "speaker", "abstract"]

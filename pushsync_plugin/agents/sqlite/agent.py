@@ -13,8 +13,9 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
 from pushsync_plugin.agents.paths import check_place
-from pushsync_plugin.agents.sqlite.file import IndexFile
-from pushsync_plugin.agents.sqlite.search import Hit, find, letters_of
+from pushsync_plugin.agents.sqlite.file import FOLDED, IndexFile
+from pushsync_plugin.agents.sqlite.folding import folded_words
+from pushsync_plugin.agents.sqlite.search import Hit, find
 from pushsync_plugin.changes import DELIVERED, Change, Held, Outcome, Outcomes, Probe, Unavailable
 from pushsync_plugin.errors import ReceiverError
 from pushsync_plugin.fields import DataPath
@@ -26,7 +27,7 @@ PURGE_PAGES = 1000
 _TIMES = ("start", "end", "modified")
 _TEXT = ("type", "title", "description", "text", "url", "location", "language", *_TIMES)
 _JSON = ("path", "people", "keywords", "file", "readers", "extra")
-_CONTENT = (*_TEXT, *_JSON, "details", "letters")
+_CONTENT = (*_TEXT, *_JSON, "details", *FOLDED)
 _COLUMNS = ", ".join(f'"{name}"' for name in _CONTENT)
 _TOO_LATE = Unavailable("The change is older than the oldest withdrawal that the index remembers.")
 
@@ -245,7 +246,9 @@ def _content(document: Mapping[str, Any]) -> list[str | None]:
         *map(get, _TEXT),
         *(None if value is None else orjson.dumps(value).decode() for value in map(get, _JSON)),
         details,
-        letters_of(get("title"), get("description"), get("text"), details),
+        folded_words(get("title")),
+        folded_words(get("description"), get("text")),
+        folded_words(details),
     ]
 
 

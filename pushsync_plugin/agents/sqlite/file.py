@@ -13,7 +13,13 @@ _APPLICATION_ID = int.from_bytes(b"psyn")
 _LAYOUT = 1
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
-_SEARCHED = ("title", "description", "text", "details", "letters")
+# Marks and soft hyphens split no word. The selector that ends an emoji starts none.
+_TOKENIZER = (
+    "unicode61 remove_diacritics 2 categories 'L* N* Co Mc Mn' "
+    "tokenchars '\xad' separators '\ufe0e\ufe0f'"
+)
+FOLDED = ("folded_title", "folded_text", "folded_details")
+_SEARCHED = ("title", "description", "text", "details", *FOLDED)
 _NAMES = ", ".join(_SEARCHED)
 _INDEX_NEW = f"""INSERT INTO records_fts (rowid, {_NAMES})
     VALUES (new.id, {", ".join(f"new.{name}" for name in _SEARCHED)});"""
@@ -29,13 +35,13 @@ _SCHEMA = (
     start TEXT, "end" TEXT, modified TEXT, location TEXT, language TEXT,
     path TEXT, people TEXT, keywords TEXT, file TEXT, readers TEXT, extra TEXT, -- JSON
     details TEXT, -- people, keywords, location and file name, for search
-    letters TEXT -- text in scripts without spaces, letter by letter, for search
+    folded_title TEXT, folded_text TEXT, folded_details TEXT -- words as typed, for search
 )""",
     f"""CREATE VIRTUAL TABLE records_fts USING fts5 (
     {_NAMES}, key UNINDEXED, type UNINDEXED, url UNINDEXED,
-    content = records, content_rowid = id, tokenize = 'unicode61 remove_diacritics 2'
+    content = records, content_rowid = id, tokenize = "{_TOKENIZER}"
 )""",
-    "INSERT INTO records_fts (records_fts, rank) VALUES ('rank', 'bm25(10, 1, 1, 3, 1)')",
+    "INSERT INTO records_fts (records_fts, rank) VALUES ('rank', 'bm25(10, 1, 1, 3, 10, 1, 3)')",
     f"CREATE TRIGGER record_added AFTER INSERT ON records BEGIN {_INDEX_NEW} END",
     f"CREATE TRIGGER record_removed AFTER DELETE ON records BEGIN {_FORGET_OLD} END",
     f"CREATE TRIGGER record_changed AFTER UPDATE ON records BEGIN {_FORGET_OLD} {_INDEX_NEW} END",

@@ -5,22 +5,22 @@ import sqlite3
 import string
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
+from pushsync_plugin.agents.sqlite.folding import (
+    UNSPACED_SCRIPTS,
+    fold,
+    index_form,
+    places_before_folding,
+)
 from pushsync_plugin.errors import UsageError
 
 LONGEST_QUERY = 1000
 _LARGEST_INTEGER = 2**63 - 1
 
-# FTS5 would take a whole sentence in these scripts for one word: Thai, Lao, Myanmar, Khmer, kana,
-# Han, and Hangul, which joins particles to its words.
-_SCRIPTS = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
-    "\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
-)
-_UNSPACED = re.compile(f"([{_SCRIPTS}])")
-_IN_WORD = rf"[^\W_{_SCRIPTS}]"
+# The marks of Thaana, the Indic scripts and Tibetan, which \w leaves out.
+_WITH_MARKS = "\u07a6-\u07b0\u0900-\u0963\u0971-\u0df3\u0f71-\u0fbc"
+_IN_WORD = rf"[^\W_{UNSPACED_SCRIPTS}]|[{_WITH_MARKS}]"
 _WORD_EDGE = f"(?:(?<!{_IN_WORD})|(?!{_IN_WORD}))"
 _NOT_IN_PHRASE = re.compile('["\0\ud800-\udfff]')
 
@@ -43,19 +43,13 @@ class Hit(NamedTuple):
     snippet: tuple[Part, ...]
 
 
-def letters_of(*texts: str | None) -> str:
-    """The lines in scripts without spaces, with each letter made a word."""
-    unspaced = (text for text in texts if text and not text.isascii() and _UNSPACED.search(text))
-    lines = (line for text in unspaced for line in text.splitlines() if _UNSPACED.search(line))
-    return _spell_out("\n".join(lines))
-
-
 def find(db: sqlite3.Connection, query: str, limit: int, offset: int) -> list[Hit]:
     """The records that hold every word, the best first."""
     if len(query) > LONGEST_QUERY:
         raise UsageError(f"A search may be at most {LONGEST_QUERY:,} characters long.")
-    typed = dict.fromkeys(_NOT_IN_PHRASE.sub(" ", unicodedata.normalize("NFC", query)).split())
-    words = [word.strip(string.punctuation) for word in typed if any(map(str.isalnum, word))]
+    typed = _NOT_IN_PHRASE.sub(" ", unicodedata.normalize("NFC", query)).split()
+    folded = dict.fromkeys(fold(word).strip(f"{string.punctuation} ") for word in typed)
+    words = [word for word in folded if any(map(str.isalnum, word))]
     if not words:
         return []
     rows = db.execute(
@@ -63,12 +57,13 @@ def find(db: sqlite3.Connection, query: str, limit: int, offset: int) -> list[Hi
         FROM records_fts WHERE records_fts MATCH ? ORDER BY rank LIMIT ? OFFSET ?""",
         (
             _LOOKED_THROUGH,
-            " ".join(f'"{_spell_out(word)}"' for word in words),
+            " ".join(f'"{index_form(word)}"' for word in words),
             max(limit, 0),
             min(max(offset, 0), _LARGEST_INTEGER),
         ),
     )
-    choices = "|".join(re.escape(word.translate(_plain_letters())) for word in words)
+    forms = (unicodedata.normalize(form, word) for word in words for form in ("NFC", "NFD"))
+    choices = "|".join(map(re.escape, dict.fromkeys(forms)))
     wanted = re.compile(f"{_WORD_EDGE}(?:{choices}){_WORD_EDGE}")
     return [
         Hit(key, kind or "", title or "", url or "", _snippet(wanted, [*texts, title]))
@@ -76,16 +71,12 @@ def find(db: sqlite3.Connection, query: str, limit: int, offset: int) -> list[Hi
     ]
 
 
-def _spell_out(text: str) -> str:
-    return " ".join(filter(None, _UNSPACED.split(unicodedata.normalize("NFC", text))))
-
-
 def _snippet(wanted: re.Pattern[str], fields: Sequence[str | None]) -> tuple[Part, ...]:
     """FTS5's own snippet() takes minutes on a long text in which a word is frequent."""
     texts = [field[:_LOOKED_THROUGH] for field in fields if field]
     for text in texts:
-        if first := wanted.search(text.translate(_plain_letters())):
-            return _parts(wanted, _excerpt(text, *first.span()))
+        if first := wanted.search(fold(text)):
+            return _parts(wanted, _excerpt(text, *places_before_folding(text, first.span())))
     return _parts(wanted, _excerpt(texts[0], 0, 0)) if texts else ()
 
 
@@ -99,13 +90,7 @@ def _excerpt(text: str, start: int, end: int) -> str:
 
 
 def _parts(wanted: re.Pattern[str], text: str) -> tuple[Part, ...]:
-    matches = wanted.finditer(text.translate(_plain_letters()))
-    cuts = [0, *(place for match in matches for place in match.span()), len(text)]
+    places = [place for match in wanted.finditer(fold(text)) for place in match.span()]
+    cuts = [0, *places_before_folding(text, places), len(text)]
     parts = (Part(text[cuts[n] : cuts[n + 1]], n % 2 == 1) for n in range(len(cuts) - 1))
     return tuple(part for part in parts if part.text)
-
-
-@cache
-def _plain_letters() -> list[str]:
-    """A table that drops case and accents. Each letter stays one letter, so places are kept."""
-    return [unicodedata.normalize("NFD", chr(code))[0].lower()[0] for code in range(0x2000)]
