@@ -23,6 +23,7 @@ _MIME_TYPES = re.compile(
 )
 # Controls, soft hyphens, halves of surrogate pairs, and what XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ud800-\udfff\ufffe\uffff]")
+_BROKEN_WORD = re.compile(r"\b([^\W\d_]+)([-\u2010\xad]) *\r?\n *([^\W\d_]+)")
 
 
 class TextExtractor(Processor):
@@ -65,7 +66,7 @@ def _pieces(content: BinaryIO) -> Iterator[str]:
         if zipped:
             yield from office.paragraphs(content)
         else:
-            yield from (page.extract_text() for page in PdfReader(content).pages)
+            yield from (_rejoined(page.extract_text()) for page in PdfReader(content).pages)
     except FileNotDecryptedError:
         raise RecordError("The PDF has a password.") from None
     except (RecordError, MemoryError):
@@ -73,3 +74,19 @@ def _pieces(content: BinaryIO) -> Iterator[str]:
     except Exception as error:
         kind = "document" if zipped else "PDF"
         raise RecordError(f"The {kind} is damaged: {describe(error)}") from error
+
+
+def _rejoined(page: str) -> str:
+    """Only a dictionary tells "con-tainers" from "open-source", so such forms follow the page."""
+    hyphenated = []
+
+    def rejoin(broken: re.Match[str]) -> str:
+        head, hyphen, tail = broken.groups()
+        if hyphen != "\xad":
+            if head[-1].isupper() != tail[0].isupper():
+                return f"{head}-{tail}"
+            hyphenated.append(f"{head}-{tail}")
+        return head + tail
+
+    joined = _BROKEN_WORD.sub(rejoin, page)
+    return f"{joined}\n{' '.join(hyphenated)}"

@@ -6,10 +6,10 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
-from pypdf import PdfWriter
+from pypdf import PageObject, PdfWriter
 
 from pushsync_plugin.errors import RecordError
-from pushsync_plugin.processing import office, text
+from pushsync_plugin.processing import office, text, workbook
 from pushsync_plugin.processing.text import TextExtractor
 from pushsync_plugin.records import File, Record
 
@@ -47,7 +47,8 @@ def encrypted(password):
 def test_a_document_gives_its_words_in_order_whatever_it_is_called(name):
     more = "".join(f" Slide {n}" for n in range(4, 12)) if name.startswith("slides") else ""
     assert TextExtractor.takes(upload(DOCUMENTS[name], name.upper()))
-    assert text_of(DOCUMENTS[name]).split() == (WORDS + more).split()
+    expected = {"sheet.ods": f"S {WORDS}", "sheet.xlsx": f"{WORDS} S"}
+    assert text_of(DOCUMENTS[name]).split() == expected.get(name, WORDS + more).split()
 
 
 @pytest.mark.parametrize(
@@ -129,3 +130,48 @@ def test_a_sheet_s_own_text_is_found_after_many_numbers(encoding):
         f"xl/worksheets/sheet{n}.xml": f"<w>{c}</w>".encode(encoding) for n, c in cells.items()
     }
     assert text_of(zipped(parts)) == "Total"
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("About con-\ntainers here", "About containers here\ncon-tainers"),
+        ("An open-\nsource tool", "An opensource tool\nopen-source"),
+        ("con\xad\ntainers", "containers"),
+        ("Jean-\nPierre on GPU-\nbased work", "Jean-Pierre on GPU-based work"),
+        ("pages 10-\n12 -\nor so", "pages 10-\n12 -\nor so"),
+    ],
+)
+def test_a_word_broken_at_the_end_of_a_pdf_s_line_is_whole(monkeypatch, page, expected):
+    pages = iter([page])
+    monkeypatch.setattr(PageObject, "extract_text", lambda _: next(pages, ""))
+    assert text_of(DOCUMENTS["slides.pdf"]) == expected
+
+
+def test_a_non_breaking_hyphen_is_a_hyphen():
+    part = "<p><t>non</t><noBreakHyphen/><t>breaking</t></p>"
+    assert text_of(zipped({"word/document.xml": part})) == "non-breaking"
+
+
+@pytest.mark.parametrize("folder", ["ppt", "word", "xl"])
+def test_a_chart_gives_its_title_and_labels(folder):
+    part = """<chart><p><t>Sal</t><t>es</t></p><strCache><v>North</v><v>South</v></strCache>
+    <numCache><v>1.5</v></numCache></chart>"""
+    assert text_of(zipped({f"{folder}/charts/chart1.xml": part})) == "Sales\nNorth\nSouth"
+
+
+@pytest.mark.parametrize(("from_1904", "day"), [(0, "2024-01-02"), (1, "2028-01-03")])
+def test_a_workbook_gives_sheet_names_numbers_dates_and_results(monkeypatch, from_1904, day):
+    monkeypatch.setattr(workbook, "MOST_ROWS", 2)
+    parts = {
+        "xl/workbook.xml": f'<w><workbookPr date1904="{from_1904}"/><sheet name="Budget"/></w>',
+        "xl/sharedStrings.xml": "<si><t>invoice</t></si>",
+        "xl/styles.xml": """<s><numFmts><numFmt numFmtId="164" formatCode="d/m/yy"/>
+            <numFmt numFmtId="165" formatCode="[Red]0"/></numFmts>
+            <cellXfs><xf numFmtId="165"/><xf numFmtId="164"/><xf numFmtId="14"/></cellXfs></s>""",
+        "xl/worksheets/sheet1.xml": """<w><row><c t="s"><v>0</v></c><c><v>4711</v></c><c/>
+            <c><v>0.10000000000000001</v></c><c t="str"><f>A9</f><v>paid</v></c></row>
+            <row><c s="1"><v>45293</v></c><c s="2"><v>45293.9</v></c></row>
+            <row><c><v>3</v></c></row></w>""",
+    }
+    assert text_of(zipped(parts)) == f"invoice\nBudget\n4711 0.1 paid\n{day} {day}"
