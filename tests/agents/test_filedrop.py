@@ -65,6 +65,19 @@ def test_a_rejected_row_is_listed_with_its_reason(host, pipeline):
     ]
 
 
+@pytest.mark.parametrize("ending", [" (1).csv", "(2).ack", ".ack - Copy.txt", " copy 2.csv"])
+def test_an_acknowledgement_that_was_saved_as_a_copy_counts(host, pipeline, ending):
+    pipeline.acknowledge(pipeline.packages()[0], "a,ok\nb,ok\n", ending)
+    assert waiting(host) == []
+
+
+def test_a_copy_beside_its_original_is_named(host, pipeline):
+    for ending in (".csv", " (1).csv"):
+        pipeline.acknowledge(pipeline.packages()[0], "a,ok\nb,ok\n", ending)
+    assert waiting(host) == ["a", "b"]
+    assert " (1).csv" in host.manager.status("drop")[0].summary
+
+
 def test_silence_sends_again_what_was_not_acknowledged(host, pipeline):
     pipeline.acknowledge(pipeline.packages()[0], "a,ok\n")
     assert waiting(host) == ["b"]

@@ -20,6 +20,9 @@ SAVED = {
     "case and spaces": "Record Key, STATUS, Message\n t1 , OK\nt2, Failed, "
     '"Žádný gene,\nno locus"\n-3, Accepted\nt12, Ok\n',
     "key last": "sep=;\nreason;status;key\nŽádný gene, no locus;error;t2\n;ok;-3\n;ok;t12\n;ok;t1",
+    "error message": CLEAN.replace("reason", "Error message"),
+    "id beside key": "id,key,status,comment,error code,error\n1,t1,ok\n"
+    "2,t2,failed,Seen,7,Žádný gene, no locus\n3,-3,ok\n4,t12,ok\n",
     "repeated": CLEAN + CLEAN,
 }
 

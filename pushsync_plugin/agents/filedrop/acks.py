@@ -21,10 +21,15 @@ LARGEST = 20_000_000
 
 _ACCEPTED = {"ok", "accepted", "success", "loaded", "imported", "deleted", "done", "yes", "true"}
 _REJECTED = {"rejected", "refused", "error", "failed", "no", "false"}
-_HEADINGS = (
-    {"key", "id", "recordkey", "recordid"},
-    {"status", "result"},
-    {"reason", "message", "comment"},
+# Patterns for each column's heading, the most telling first.
+_KEY_HEADINGS = ("key", "recordkey", "recordid", "id")
+_STATUS_HEADINGS = ("status", "result")
+_REASON_HEADINGS = (
+    "reason",
+    ".*reasons?",
+    ".*(message|msg)s?",
+    "(error|reason)s?(text|details?|description)?",
+    "(comment|detail|note|remark)s?",
 )
 _DELIMITERS = "\t;,|"
 _MOST_TITLE_ROWS = 20
@@ -86,8 +91,8 @@ def _find_layout(text: str) -> _Layout | None:
         for number, (_, cells) in enumerate(islice(_rows(text, delimiter), _MOST_TITLE_ROWS)):
             words = [_word(cell) for cell in cells]
             key, status, reason = (
-                next((at for at, word in enumerate(words) if word in names), None)
-                for names in _HEADINGS
+                _column(words, headings)
+                for headings in (_KEY_HEADINGS, _STATUS_HEADINGS, _REASON_HEADINGS)
             )
             if key is not None and status is not None:
                 headed.append(_Layout(number + 1, delimiter, key, status, reason, len(cells)))
@@ -96,6 +101,11 @@ def _find_layout(text: str) -> _Layout | None:
             elif titles == number and not any(words[1:]):
                 titles += 1
     return min(headed or bare, key=lambda layout: layout.first_row, default=None)
+
+
+def _column(words: list[str], headings: tuple[str, ...]) -> int | None:
+    found = (at for each in headings for at, word in enumerate(words) if re.fullmatch(each, word))
+    return next(found, None)
 
 
 def _read_rows(text: str, layout: _Layout, contents: Contents) -> Acknowledgement:
@@ -136,7 +146,7 @@ class _Table:
         cells = cells + [""] * (layout.width - len(cells))
         key, status = unguarded(cells[layout.key].strip()), cells[layout.status].strip()
         word = _word(status)
-        if word in _HEADINGS[1]:
+        if word in _STATUS_HEADINGS:
             return None  # The headings again, where files were joined.
         outcome: Delivered | Refused | None = None
         if not key:

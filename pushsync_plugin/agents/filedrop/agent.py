@@ -37,6 +37,8 @@ _DELETIONS = "deletions"
 _FORMATS: dict[str, Any] = {"tsv": TsvFormat, "xml": XmlFormat}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _STAMP = r"\d{8}-\d{6}-\d{6}"
+# Extensions, and what browsers and file managers add to the name of a copy.
+_ACK_ENDING = r"\.(ack|tsv|csv|txt|xlsx?|ods)| ?\(\d+\)| (- )?copy| \d+"
 _MOST_TIDIED = 100
 _WRITER_PAUSE = 0.5
 
@@ -186,7 +188,7 @@ class FiledropAgent(DataSyncAgent):
 
     def _acks_by_package(self) -> dict[str, list[str]]:
         ours = re.compile(
-            rf"({_STAMP}-{re.escape(self.context.name)})(\.(ack|tsv|csv|txt|xlsx?|ods))*",
+            rf"({_STAMP}-{re.escape(self.context.name)})({_ACK_ENDING})*",
             re.IGNORECASE,
         )
         acks = defaultdict(list)
