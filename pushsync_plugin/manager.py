@@ -1,6 +1,7 @@
 """DataSyncAgentManager: all that the command line and the admin pages can do."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import date
@@ -392,18 +393,26 @@ class DataSyncAgentManager:
         self._transact(begin)
         for name in names if wait else ():
             if name in self.agent_names():
-                run = self.run(name, limit=2**62)
-                if any(schedule.name == name for schedule in keep_house(self.host)):
-                    [status] = self.status(name)
-                    if left := self._ledger_size(name):
-                        raise PushSyncError(
-                            f'{left:,} records of "{name}" are not withdrawn yet, so it '
-                            f"stays until they are. {run.error or run.refusal or status.summary}"
-                        )
-                    self.remove_agent(name)
+                self._empty_and_remove(name)
 
-    def _ledger_size(self, name: str) -> int:
-        return self._transact(lambda store: store.agent(name).state.ledger.size)
+    def _empty_and_remove(self, name: str) -> None:
+        def left_and_echo(store: Store) -> tuple[int, float | None]:
+            state = store.agent(name).state
+            return state.ledger.size, state.next_echo()
+
+        while True:
+            run = self.run(name, limit=2**62)
+            if not any(schedule.name == name for schedule in keep_house(self.host)):
+                return
+            left, echo = self._transact(left_and_echo)
+            if left or (echo and run.error):
+                raise PushSyncError(
+                    f'Some records of "{name}" are not withdrawn yet, so it stays until they are. '
+                    f"{run.error or run.refusal or self.status(name)[0].summary}"
+                )
+            if echo is None:
+                return self.remove_agent(name)
+            time.sleep(max(0, echo - self.host.now()))  # A request may still land until then.
 
     @contextmanager
     def _open_draft(

@@ -1,6 +1,8 @@
 """How long an agent waits after a failure, and how it feels its way back."""
 
+import math
 import random
+from typing import Any
 
 from pushsync_plugin.changes import Unavailable
 from pushsync_plugin.storage.agenda import DEFERRED, STUCK, WITHDRAWAL
@@ -9,6 +11,7 @@ from pushsync_plugin.storage.agent import Progress, StoredAgent
 LONGEST_PAUSE = 300.0
 LONGEST_RETRY_AFTER = 3600.0
 _STEP = 8
+_SHARE_OF_TIMEOUT = 0.75
 _SEARCHING_FAILURES = 6
 
 
@@ -54,7 +57,9 @@ def note_success(progress: Progress) -> None:
         )
 
 
-def widen(progress: Progress, full_size: int) -> None:
-    if progress.narrowed_to:
-        wider = progress.narrowed_to * _STEP
-        progress.narrowed_to = wider if wider < full_size else None
+def widen(progress: Progress, settings: Any, size: int, took: float) -> None:
+    """After `size` changes took so long, allow more, but not so many that they would time out."""
+    if now := progress.narrowed_to:
+        in_time = math.ceil(size * _SHARE_OF_TIMEOUT * settings.timeout / max(took, 1e-6))
+        wider = max(now, min(now * _STEP, in_time))
+        progress.narrowed_to = wider if wider < settings.batch else None

@@ -52,6 +52,7 @@ PATIENCE = 20
 
 _OVERTAKEN_AT_MOST = 4
 _GRACE_ON_STOP = 3.0
+_LOOK_EVERY = 0.1
 
 log = logging.getLogger("pushsync")
 
@@ -82,6 +83,8 @@ class Cycle:
         self._state = stored.state
         self._tenure = Tenure(host, session, stored)
         self._revision = stored.configuration.revision
+        self._outdated = False
+        """It was paused or changed while a batch was going, so the rest of that stays."""
         self._settings = common_settings(stored.configuration)
         self._scope = Scope.of(stored.configuration)
         # How long a request that got no answer is given to land, before its keys go again.
@@ -199,11 +202,11 @@ class Cycle:
         )
         if tally.answered:
             backoff.note_success(progress)
+        size = len(flight.shipments)
         if tally.unavailable is None:
-            backoff.widen(progress, self._settings.batch)
-        elif not self._stop.is_set() and flight.urgency != STUCK:
-            size, every = len(flight.shipments), self._settings.every
-            backoff.note_failure(self._stored, tally.unavailable, size, every, now)
+            backoff.widen(progress, self._settings, size, self._last_send_took)
+        elif not self._is_cut_short() and flight.urgency != STUCK:
+            backoff.note_failure(self._stored, tally.unavailable, size, self._settings.every, now)
         return tally, self._state.runs.save(
             tally.added_to(self._run, flight, now), self._run_number
         )
@@ -211,7 +214,7 @@ class Cycle:
     def _take_stock(self, flight: Flight, tally: Tally) -> None:
         self._run = tally.added_to(self._run, flight, self._host.now())
         self._recovering |= self._was_failing and tally.answered
-        if (failure := tally.unavailable) and not self._stop.is_set():
+        if (failure := tally.unavailable) and not self._is_cut_short():
             if flight.urgency == STUCK:
                 self._stuck = failure
             streak = self._state.progress.streak
@@ -270,7 +273,10 @@ class Cycle:
             raise _Reconfigured
 
     def _may_send(self) -> bool:
-        return self._tenure.valid and not self._stop.is_set()
+        return self._tenure.valid and not self._is_cut_short()
+
+    def _is_cut_short(self) -> bool:
+        return self._outdated or self._stop.is_set()
 
     def _take_batch(self, agent: DataSyncAgent) -> Batch:
         viewer, urgency = Viewer(self._scope, agent, self._state), self._urgency()
@@ -294,11 +300,13 @@ class Cycle:
         timeout, started = self._settings.timeout, time.monotonic()
         deadline = started + PATIENCE * timeout
         while (now := time.monotonic()) < deadline:
-            if wait([delivery], min(timeout / 4, 1)).done:
+            if wait([delivery], min(timeout / 4, _LOOK_EVERY)).done:
                 return delivery.result()
             if self._stop.is_set():
                 deadline = min(deadline, now + _GRACE_ON_STOP)
-            self._tenure.transact(lambda: None)  # Renews the lease.
+            # This also renews the lease.
+            revision = self._tenure.transact(lambda: self._stored.configuration.revision)
+            self._outdated = revision != self._revision
         hung = Unavailable(f"No outcome within {now - started:.0f} s.", unanswered=True)
         return dict.fromkeys((shipment.key for shipment in flight.shipments), hung)
 

@@ -103,7 +103,7 @@ def launch(state: RunningState, scope: Scope, batch: Batch, room: int, now: floa
         if in_question or action is not Action.SEND or scope.since or (facts and facts.changes_at):
             _keep_books(state, scope, sighting, action, flight, now)
         updated = _updated_entry(sighting, entry, action, is_new)
-        if updated is None and _may_be_there(state, scope, sighting):
+        if updated is None and _may_be_there(sighting):
             updated = Entry(
                 parent_of(facts.ancestors if facts else ()), IN_DOUBT, UNKNOWN, UNSEEN, 0
             )
@@ -138,9 +138,8 @@ def pass_on(state: RunningState, sighting: Sighting, entry: Entry | None, batch:
         state.agenda.add(sighting.key, urgency, item.since, item.reasons, item.turn)
 
 
-def _may_be_there(state: RunningState, scope: Scope, sighting: Sighting) -> bool:
-    in_doubt = sighting.verdict is Verdict.PASSED and bool(sighting.reasons & DOUBT)
-    return in_doubt and (scope.since is None or sighting.key in state.admitted)
+def _may_be_there(sighting: Sighting) -> bool:
+    return sighting.verdict is Verdict.PASSED and bool(sighting.reasons & DOUBT)
 
 
 def _keep_books(

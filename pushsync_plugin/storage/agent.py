@@ -1,11 +1,12 @@
 """All that is stored for one agent. Its configuration lives apart from its running state."""
 
+import math
 import secrets
 from typing import Any, NamedTuple
 
 from persistent import Persistent
 
-from pushsync_plugin.storage.agenda import Agenda
+from pushsync_plugin.storage.agenda import ECHO, Agenda
 from pushsync_plugin.storage.counted import Counted
 from pushsync_plugin.storage.lanes import Chunk
 from pushsync_plugin.storage.ledger import Ledger
@@ -82,7 +83,7 @@ class Progress(Persistent):
     stalled_urgency = 0
     """The back-off holds only work of this urgency or less, so a withdrawal gets its try."""
     narrowed_to: int | None = None
-    """A smaller batch size, while batches fail."""
+    """A smaller batch size, while full ones fail or would time out."""
 
     rebuild: str | None = None
     rebuild_receiver: str | None = None
@@ -147,6 +148,10 @@ class RunningState(Persistent):
 
     def strangers(self, keys: list[str]) -> list[str]:
         return [key for key in keys if key not in self.failures and not self.ledger.get(key)]
+
+    def next_echo(self) -> float | None:
+        """When a key whose request got no answer goes once more."""
+        return next((at for _, at in self.agenda.due(ECHO, math.inf, 1)), None)
 
     @property
     def too_many_missing(self) -> bool:

@@ -333,6 +333,24 @@ def test_a_certificate_must_be_trusted_unless_the_check_is_off(pem):
                 assert push(agent, size=100_000) == [DELIVERED] * 4
 
 
+def test_a_refusal_that_comes_over_tls_before_the_body_is_read_is_understood(pem):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(pem / "server", pem / "server.key")
+
+    def refuse_early(sock):
+        with context.wrap_socket(sock, server_side=True) as secured:
+            secured.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            secured.recv(1000)
+            secured.sendall(reply(413))
+
+    with (
+        serving(refuse_early) as address,
+        agent_for(url=f"https://{address}", ca_file=pem / "server") as agent,
+    ):
+        [outcome] = push(agent, count=1, size=20_000_000)
+    assert outcome == Refused("The receiver finds the request too large (HTTP 413).")
+
+
 def test_a_certificate_for_another_name_is_not_trusted(pem):
     with secure(pem) as receiver:
         url = receiver.url.replace("127.0.0.1", "localhost")

@@ -2,15 +2,19 @@
 
 import threading
 import time
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 
-from pushsync_plugin.changes import Unavailable
+from pushsync_plugin import manager
+from pushsync_plugin.changes import DELIVERED, Unavailable
 from pushsync_plugin.cycle import cycle, sharing
 from pushsync_plugin.cycle.task import DataSyncTask
+from pushsync_plugin.scheduling.housekeeping import keep_house
 from tests.memory_host import MemorySnapshot
-from tests.memory_receiver import attach, filled
+from tests.memory_receiver import MemoryAgent, attach, filled
+from tests.waiting import eventually
 
 
 @pytest.fixture
@@ -133,6 +137,67 @@ def test_a_record_that_brings_the_receiver_down_blocks_no_other_and_does_not_fai
         site.manager.run("search")
     [status] = site.manager.status()
     assert (len(receiver.records), status.backlog, status.failed) == (201, 1, 0)
+
+
+@pytest.mark.parametrize("seconds_a_record", [0.15, 1, 5])
+def test_a_slow_receiver_gets_batches_that_it_can_finish_and_is_then_left_alone(
+    site, seconds_a_record
+):
+    many(site, 300)
+    receiver, time_outs = attach(site), []
+
+    def work_through(changes):
+        site.skew += min(30, seconds_a_record * len(changes))
+        if seconds_a_record * len(changes) > 30:
+            time_outs.append(len(changes))
+            return Unavailable("Timed out.", unanswered=True)
+        return None
+
+    receiver.on_push = work_through
+    for _ in range(10):
+        site.skew += 400
+        DataSyncTask(site, "search").run()
+    assert len(receiver.records) == 302
+    assert len(time_outs) <= 2
+    assert len(receiver.traffic) <= 2 * 302
+
+
+def test_a_pause_stops_a_batch_that_takes_several_requests_and_is_no_failure(site):
+    def push(agent, changes):
+        site.manager.pause("search")
+        eventually(lambda: not agent.context.may_send())
+        return {changes[0].key: DELIVERED, changes[1].key: Unavailable("It was stopped.")}
+
+    receiver = attach(site)
+    with patch.object(MemoryAgent, "push", push):
+        run = site.manager.run("search")
+    assert (run.sent, run.error, site.manager.status()[0].error) == (1, "", "")
+    site.manager.resume("search")
+    site.manager.run("search")
+    assert receiver.traffic == ["talk"]
+
+
+@pytest.mark.parametrize("wait", [False, True])
+def test_an_agent_is_removed_only_after_a_request_that_may_land_late(site, monkeypatch, wait):
+    receiver = attach(site)
+    receiver.on_push = lambda changes: Unavailable("Timed out.", unanswered=True)
+    site.manager.run("search")
+    receiver.on_push = None
+
+    def land_late(seconds):
+        receiver.records["talk"] = {}
+        site.skew += seconds
+
+    monkeypatch.setattr(manager, "time", SimpleNamespace(sleep=land_late))
+    site.manager.remove_agent("search", withdraw=True, wait=wait)
+    if not wait:
+        DataSyncTask(site, "search").run()
+        assert keep_house(site)
+        land_late(61)
+        DataSyncTask(site, "search").run()
+        keep_house(site)
+    assert (receiver.records, site.manager.agent_names()) == ({}, [])
+    assert receiver.traffic.count("-talk") == 2
 
 
 def test_the_limit_bounds_a_cycle_and_the_next_goes_on(site):

@@ -57,6 +57,18 @@ def test_restored_converges_where_the_restore_left_no_sign(restored):
     assert titles(receiver) == {"edited": "edited", "deleted": "deleted", "created": "created"}
 
 
+def test_an_agent_from_now_withdraws_an_old_record_that_it_sent_only_after_the_backup(site):
+    receiver = filled(site, options={"from_now": True})
+    receiver.listable, receiver.records["talk"] = False, {"title": "After the backup"}
+    site.manager.restored()
+    site.manager.run("search")
+    assert (receiver.traffic, site.manager.status()[0].backlog) == ([], 0)
+    assert site.manager.audit("search").counts == {"missing": 0, "stale": 0, "forbidden": 0}
+    site.protect("talk", [])
+    site.manager.run("search")
+    assert receiver.records == {}
+
+
 def test_adopting_withdraws_what_is_unreadable_and_what_the_site_never_had(site):
     site.protect("talk", [])
     receiver = attach(site, options={"adopt": True})

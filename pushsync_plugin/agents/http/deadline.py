@@ -8,6 +8,7 @@ import http.client
 import io
 import math
 import socket
+import ssl
 import threading
 import time
 from typing import Any
@@ -113,7 +114,11 @@ class _Connection(HTTPConnection):
         step = len(rest) if type(self.sock) is socket.socket else _TLS_RECORD
         while rest:
             exchange.limit(self.sock)
-            super().send(rest[:step])
+            try:
+                super().send(rest[:step])
+            except ssl.SSLEOFError as error:
+                # The receiver may have refused it early. urllib3 then reads why, after this error.
+                raise BrokenPipeError from error
             rest = rest[step:]
 
 
