@@ -15,7 +15,6 @@ setup(
         "APScheduler>=3.10,<4",
         "blinker>=1.7",
         "BTrees>=6",
-        "charset-normalizer>=3.3",
         "click>=8.1",
         "Flask>=3",
         "Jinja2>=3.1",

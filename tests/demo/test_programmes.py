@@ -55,6 +55,12 @@ def test_text_survives_its_encoding(load, declared, encoding, title):
     assert talk.title == title
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_blank_lines_may_stand_before_the_xml_declaration(load, encoding):
+    content = '\r\n<?xml version="1.0"?>' + schedule("<event><title>Zoë</title></event>")
+    assert [talk.title for talk in load(content.encode(encoding))] == ["Zoë"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_json_survives_its_encoding(load, encoding):
     [talk] = load(json.dumps([PRETALX], ensure_ascii=False).encode(encoding))

@@ -72,7 +72,7 @@ def _parse(data: bytes) -> Schedule:
     # Each parser decodes for itself, so look past any byte order mark and padding.
     opening = data.lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n")[:1]
     if opening == b"<":
-        return read_xml(data.lstrip())
+        return read_xml(re.sub(rb"\A(\xef\xbb\xbf)?\s+", rb"\1", data))
     if opening in (b"{", b"["):
         return read_json(data)
     raise Malformed("it is neither XML nor JSON" if data.strip() else "it is empty")
