@@ -1,5 +1,6 @@
 """Lanes: small inboxes, one for each editor's connection, so that editors never conflict."""
 
+import time
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -35,7 +36,11 @@ class Watermark(Persistent):
 
 
 class Lane(Persistent):
-    """Most edits rewrite only this object: older entries are sealed into chunks."""
+    """Most edits rewrite only this object: older entries are sealed into chunks.
+
+    Undoing an edit, as Zope can, takes the lane back behind its watermark. Nothing says what else
+    was undone, so whoever finds it so asks for a recheck of everything.
+    """
 
     def __init__(self) -> None:
         self.last = 0
@@ -46,6 +51,8 @@ class Lane(Persistent):
         self.watermark = Watermark()
 
     def append(self, now: float, changes: Sequence[tuple[Any, ...]]) -> None:
+        if self._was_undone:
+            self.last, changes = self.watermark.number, [RECHECK_EVERYTHING, *changes]
         self.recent += tuple((n, now, tuple(c)) for n, c in enumerate(changes, self.last + 1))
         self.last += len(changes)
         self.written_at = now
@@ -64,14 +71,20 @@ class Lane(Persistent):
 
     @property
     def waiting(self) -> int:
-        return self.last - max(self.watermark.number, self.collapsed_at)
+        return 1 if self._was_undone else self.last - max(self.watermark.number, self.collapsed_at)
 
     def unread(self) -> Iterator[Entry]:
         mark = self.watermark.number
         if mark == self.last:
             return iter(())
+        if self._was_undone:
+            return iter([(self.last, time.time(), tuple(RECHECK_EVERYTHING))])
         chunks = (chunk.value for chunk in self.sealed.values(mark + 1))
         return (e for e in chain(chain.from_iterable(chunks), self.recent) if e[0] > mark)
+
+    @property
+    def _was_undone(self) -> bool:
+        return self.last < self.watermark.number
 
     def _seal(self) -> None:
         mark = self.watermark.number

@@ -1,5 +1,7 @@
 """The editor's side of the lanes."""
 
+from contextlib import closing
+
 import pytest
 import transaction
 from ZODB import DB
@@ -10,6 +12,7 @@ from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.signals import Hint
 from pushsync_plugin.storage.capture import gather
 from tests.memory_host import MemoryHost
+from tests.memory_receiver import filled
 
 
 def logged_keys(host):
@@ -77,3 +80,24 @@ def test_an_edit_in_the_transaction_that_enables_is_logged(tmp_path):
         install(host.connection.root())
         host.put("first")
     assert logged_keys(host) == ["first"]
+
+
+@pytest.mark.parametrize("edited_at_once", [False, True])
+def test_an_edit_that_is_undone_is_noticed_and_hides_no_later_one(tmp_path, edited_at_once):
+    with closing(MemoryHost(tmp_path / "data", DB(str(tmp_path / "Data.fs")))) as host:
+        host.manager.enable()
+        host.put("secret", read=[])
+        host.put("page")
+        receiver = filled(host)
+        host.protect("secret", None)
+        publishing = host.db.undoLog(0, 1)[0]["id"]
+        host.manager.run("search")
+        with host.transactions as undoing:
+            host.db.undo(publishing, undoing)
+        assert host.manager.status()[0].backlog == 1
+        if not edited_at_once:
+            host.manager.run("search")
+            assert list(receiver.records) == ["page"]
+        host.protect("page", [])
+        host.manager.run("search")
+        assert (receiver.records, host.manager.status()[0].backlog) == ({}, 0)
