@@ -1,8 +1,6 @@
 """How long an agent waits after a failure, and how it feels its way back."""
 
-import math
 import random
-from typing import Any
 
 from pushsync_plugin.changes import Unavailable
 from pushsync_plugin.storage.agenda import DEFERRED, STUCK, WITHDRAWAL
@@ -11,7 +9,8 @@ from pushsync_plugin.storage.agent import Progress, StoredAgent
 LONGEST_PAUSE = 300.0
 LONGEST_RETRY_AFTER = 3600.0
 _STEP = 8
-_SHARE_OF_TIMEOUT = 0.75
+_CREEP = 1.1
+_LARGE = 16
 _SEARCHING_FAILURES = 6
 
 
@@ -24,13 +23,8 @@ def is_backing_off(agent: StoredAgent, now: float) -> bool:
     )
 
 
-def note_failure(
-    agent: StoredAgent, failure: Unavailable, batch_size: int, every: float, now: float
-) -> None:
+def note_failure(agent: StoredAgent, failure: Unavailable, every: float, now: float) -> None:
     progress = agent.state.progress
-    if batch_size and not failure.retry_after:
-        # The batch may be too big for the time-out, or hold a record that upsets the receiver.
-        progress.narrowed_to = max(1, batch_size // _STEP)
     pause = min(max(every, 0.5) * 2 ** min(progress.streak, 12), LONGEST_PAUSE)
     asked_for = min(failure.retry_after or 0, LONGEST_RETRY_AFTER)
     progress.retry_at = now + (asked_for or pause * random.uniform(0.8, 1))
@@ -57,9 +51,29 @@ def note_success(progress: Progress) -> None:
         )
 
 
-def widen(progress: Progress, settings: Any, size: int, took: float) -> None:
-    """After `size` changes took so long, allow more, but not so many that they would time out."""
-    if now := progress.narrowed_to:
-        in_time = math.ceil(size * _SHARE_OF_TIMEOUT * settings.timeout / max(took, 1e-6))
-        wider = max(now, min(now * _STEP, in_time))
-        progress.narrowed_to = wider if wider < settings.batch else None
+def room(progress: Progress, full_size: int) -> int:
+    return int(min(progress.narrowed_to or full_size, full_size))
+
+
+def narrow(progress: Progress, failure: Unavailable, size: int) -> None:
+    """The batch may be too big for a time-out, or hold a record that upsets the receiver."""
+    if failure.retry_after:
+        return
+    # A few edits that get no answer, or a second failure in a row, point to an outage instead.
+    was_large = size >= min(_LARGE, int(progress.narrowed_to or _LARGE))
+    if failure.unanswered and was_large and not progress.streak:
+        progress.safe_size = max(1, size // 2)
+    progress.narrowed_to = max(1, size // _STEP)
+
+
+def widen(progress: Progress, size: int, full_size: int) -> None:
+    """Quickly up to the safe size, and then slowly, since each time-out costs a second send."""
+    if not (now := progress.narrowed_to):
+        return
+    wider = min(now * _STEP, progress.safe_size or full_size)
+    if wider <= now:
+        wider = now * _CREEP if size >= int(now) else now
+    if wider >= full_size:
+        progress.narrowed_to = progress.safe_size = None
+    else:
+        progress.narrowed_to = wider

@@ -8,10 +8,12 @@ from pushsync_plugin.cycle import requests
 from pushsync_plugin.cycle.audit import Audit, Copies
 from pushsync_plugin.cycle.lease import Tenure
 from pushsync_plugin.cycle.profile import redact
-from pushsync_plugin.errors import PushSyncError, describe
+from pushsync_plugin.errors import PushSyncError, ReceiverError, describe
 from pushsync_plugin.host import Host
 from pushsync_plugin.storage.agenda import NOTHING
 from pushsync_plugin.storage.agent import REMOVE_STRAYS, REPORT, RunningState, StoredAgent
+
+_TRIES_TO_RESUME = 3
 
 
 def has_chores(state: RunningState) -> bool:
@@ -45,8 +47,12 @@ class Chores:
     def join_rebuild(self) -> None:
         """From here on, whatever is sent goes to the new index too."""
         if (token := self._state.progress.rebuild) and self.rebuilt is None:
-            self.rebuilt = self._live.begin_rebuild(token)
-            self._fill(self.rebuilt)
+            try:
+                self.rebuilt = self._live.begin_rebuild(token)
+                self._fill(self.rebuilt)
+            except PushSyncError as error:
+                self._give_up_if_stuck(error)
+                raise
 
     def step(self) -> bool:
         """Do a little, so that urgent work can come between. False if there is nothing to do."""
@@ -62,6 +68,13 @@ class Chores:
         else:
             return False
         return True
+
+    def _give_up_if_stuck(self, error: PushSyncError) -> None:
+        """The live index has just answered, and a new one that does not must not hold it up."""
+        progress = self._state.progress
+        if progress.rebuild_receiver is None or progress.streak >= _TRIES_TO_RESUME:
+            self._tenure.transact(lambda: setattr(progress, "rebuild", None))
+            raise ReceiverError(f"The rebuild is given up, and the old index stays. {error}")
 
     def _fill(self, rebuilt: DataSyncAgent) -> None:
         """Fill the new index from the start, if it is not the one that was being filled."""

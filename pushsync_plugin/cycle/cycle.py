@@ -165,7 +165,7 @@ class Cycle:
     def _send(self, agents: list[DataSyncAgent], batch: Batch, limit: float) -> Batch | None:
         """Send a batch and, while the receiver works, load the next."""
         allowed = limit - self._run.moved
-        room = int(min(self._state.progress.narrowed_to or self._settings.batch, allowed))
+        room = int(min(backoff.room(self._state.progress, self._settings.batch), allowed))
         if (flight := self._tenure.transact(lambda: self._launch(batch, room))) is None:
             return None
         if not flight.shipments:
@@ -177,9 +177,7 @@ class Cycle:
             ahead = self._load_ahead(agents[0]) if len(flight.shipments) < allowed else None
             outcomes = self._await(delivery, flight)
             self._last_send_took = self._host.now() - sent_at
-            tally, self._run_number = self._tenure.transact(
-                lambda: self._settle(flight, outcomes, agents[0].versioned)
-            )
+            tally, self._run_number = self._tenure.transact(lambda: self._settle(flight, outcomes))
         except LeaseLost:
             self._hand_over(delivery, flight)
             raise
@@ -193,20 +191,17 @@ class Cycle:
             return None
         return launch(self._state, self._scope, batch, room, self._host.now())
 
-    def _settle(
-        self, flight: Flight, outcomes: dict[str, Outcome], versioned: bool
-    ) -> tuple[Tally, int]:
+    def _settle(self, flight: Flight, outcomes: dict[str, Outcome]) -> tuple[Tally, int]:
         now, progress = self._host.now(), self._state.progress
-        tally = settle(
-            self._state, flight, outcomes, now, None if versioned else self._settling_time
-        )
+        tally = settle(self._state, flight, outcomes, now, self._settling_time)
         if tally.answered:
             backoff.note_success(progress)
         size = len(flight.shipments)
         if tally.unavailable is None:
-            backoff.widen(progress, self._settings, size, self._last_send_took)
+            backoff.widen(progress, size, self._settings.batch)
         elif not self._is_cut_short() and flight.urgency != STUCK:
-            backoff.note_failure(self._stored, tally.unavailable, size, self._settings.every, now)
+            backoff.narrow(progress, tally.unavailable, size)
+            backoff.note_failure(self._stored, tally.unavailable, self._settings.every, now)
         return tally, self._state.runs.save(
             tally.added_to(self._run, flight, now), self._run_number
         )
@@ -329,7 +324,7 @@ class Cycle:
 
         def step() -> None:
             if failure:
-                backoff.note_failure(self._stored, failure, 0, self._settings.every, now)
+                backoff.note_failure(self._stored, failure, self._settings.every, now)
             elif recovered and self._agent:
                 backoff.note_success(progress)
             if failure or self._agent:

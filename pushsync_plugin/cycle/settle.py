@@ -67,9 +67,8 @@ def settle(
     flight: Flight,
     outcomes: Mapping[str, Outcome],
     now: float,
-    echo_after: float | None,
+    echo_after: float,
 ) -> Tally:
-    """`echo_after` is the settling time, or None where the receiver takes versions."""
     tally, version = Tally(), flight.version
     entries: dict[str, Entry | None] = {}
     tickets: dict[Pending, list[Shipment]] = {}
@@ -83,7 +82,7 @@ def settle(
         if isinstance(outcome, Unavailable):
             entries[key] = _unsure(state, shipment, IN_DOUBT, version, outcome.remote_id)
             _requeue(state, flight, place, now)
-            if outcome.unanswered and echo_after is not None:
+            if outcome.unanswered:  # Versions are no guard once an index has been rebuilt.
                 state.agenda.set_timer(ECHO, key, now + echo_after)
             if not tally.unavailable or outcome.retry_after:
                 tally.unavailable = outcome

@@ -82,8 +82,10 @@ class Progress(Persistent):
     retry_at = 0.0
     stalled_urgency = 0
     """The back-off holds only work of this urgency or less, so a withdrawal gets its try."""
-    narrowed_to: int | None = None
-    """A smaller batch size, while full ones fail or would time out."""
+    narrowed_to: float | None = None
+    """A smaller batch size, after a failure."""
+    safe_size: int | None = None
+    """Half the size of the last batch that may have been too large to get an answer."""
 
     rebuild: str | None = None
     rebuild_receiver: str | None = None

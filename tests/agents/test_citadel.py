@@ -299,7 +299,7 @@ def test_a_record_that_crashes_the_server_holds_up_no_other(citadel, send):
 
 def test_an_outage_in_mid_batch_stops_the_rest(citadel, sender_with):
     turned_away = []
-    citadel.before = lambda *request: len(citadel.documents) >= 5 and (turned_away.append(1) or 429)
+    citadel.before = lambda *request: len(citadel.documents) >= 5 and (turned_away.append(1) or 503)
     outcomes = sender_with(threads=3).send(*(indico(f"event:{n}") for n in range(50)))
     delivered = {key for key, each in outcomes.items() if isinstance(each, Delivered)}
     assert delivered == {key for key, _ in titles(citadel)}

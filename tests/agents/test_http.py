@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import closing, contextmanager
 from email.utils import formatdate
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -250,6 +251,16 @@ def test_splitting_stops_at_an_outage_and_keeps_what_was_delivered():
     assert len(requests) == 3
     assert outcomes[:2] == [DELIVERED] * 2
     assert [each.unanswered for each in outcomes[2:]] == [True] * 2 + [False] * 4
+
+
+def test_a_rate_limit_slows_a_batch_of_several_requests_and_does_not_end_it():
+    answers = cycle([reply(204), reply(429, b"", "Retry-After: 0.01")])
+    with (
+        answering(lambda sock: sock.sendall(next(answers))) as (url, requests),
+        agent_for(url=url, max_request_size=1000) as agent,
+    ):
+        assert push(agent, size=1000) == [DELIVERED] * 4
+    assert len(requests) == 7
 
 
 def test_requests_are_bounded_by_bytes_and_share_a_connection():

@@ -11,10 +11,13 @@ from pushsync_plugin import manager
 from pushsync_plugin.changes import DELIVERED, Unavailable
 from pushsync_plugin.cycle import cycle, sharing
 from pushsync_plugin.cycle.task import DataSyncTask
+from pushsync_plugin.errors import ReceiverError
 from pushsync_plugin.scheduling.housekeeping import keep_house
 from tests.memory_host import MemorySnapshot
 from tests.memory_receiver import MemoryAgent, attach, filled
 from tests.waiting import eventually
+
+TIMED_OUT = Unavailable("Timed out.", unanswered=True)
 
 
 @pytest.fixture
@@ -139,27 +142,45 @@ def test_a_record_that_brings_the_receiver_down_blocks_no_other_and_does_not_fai
     assert (len(receiver.records), status.backlog, status.failed) == (201, 1, 0)
 
 
-@pytest.mark.parametrize("seconds_a_record", [0.15, 1, 5])
-def test_a_slow_receiver_gets_batches_that_it_can_finish_and_is_then_left_alone(
-    site, seconds_a_record
-):
+@pytest.mark.parametrize("largest", [200, 30, 6, 1])
+def test_a_slow_receiver_gets_batches_that_it_can_finish_and_is_then_left_alone(site, largest):
     many(site, 300)
-    receiver, time_outs = attach(site), []
-
-    def work_through(changes):
-        site.skew += min(30, seconds_a_record * len(changes))
-        if seconds_a_record * len(changes) > 30:
-            time_outs.append(len(changes))
-            return Unavailable("Timed out.", unanswered=True)
-        return None
-
-    receiver.on_push = work_through
-    for _ in range(10):
+    receiver = attach(site)
+    receiver.on_push = lambda changes: len(changes) > largest and TIMED_OUT
+    for _ in range(150):
+        before = len(receiver.traffic)
         site.skew += 400
         DataSyncTask(site, "search").run()
-    assert len(receiver.records) == 302
-    assert len(time_outs) <= 2
-    assert len(receiver.traffic) <= 2 * 302
+    assert (len(receiver.records), site.manager.status()[0].state) == (302, "idle")
+    assert len(receiver.traffic) == before <= 3 * 302
+
+
+@pytest.mark.parametrize("failure", [Unavailable("Down."), TIMED_OUT])
+def test_after_an_outage_batches_are_soon_large_again(site, failure):
+    many(site, 300)
+    receiver = filled(site)
+    receiver.on_push = lambda changes: failure
+    site.change("talk", description="New")
+    for _ in range(3):
+        site.manager.run("search")
+    receiver.on_push = None
+    site.protect("cat", [])
+    site.manager.run("search")
+    assert receiver.records == {}
+    assert len(receiver.batches) <= 5
+
+
+def test_a_rebuild_that_cannot_begin_does_not_hold_up_the_live_index(site, monkeypatch):
+    def begin_rebuild(agent, token):
+        raise ReceiverError("No room for another index.")
+
+    receiver = filled(site)
+    monkeypatch.setattr(MemoryAgent, "begin_rebuild", begin_rebuild)
+    site.manager.rebuild("search")
+    assert site.manager.run("search").error.endswith("index stays. No room for another index.")
+    site.protect("talk", [])
+    site.manager.run("search")
+    assert (receiver.traffic, site.manager.status()[0].rebuilding) == (["-talk"], False)
 
 
 def test_a_pause_stops_a_batch_that_takes_several_requests_and_is_no_failure(site):
@@ -180,7 +201,7 @@ def test_a_pause_stops_a_batch_that_takes_several_requests_and_is_no_failure(sit
 @pytest.mark.parametrize("wait", [False, True])
 def test_an_agent_is_removed_only_after_a_request_that_may_land_late(site, monkeypatch, wait):
     receiver = attach(site)
-    receiver.on_push = lambda changes: Unavailable("Timed out.", unanswered=True)
+    receiver.on_push = lambda changes: TIMED_OUT
     site.manager.run("search")
     receiver.on_push = None
 
@@ -298,7 +319,7 @@ def test_after_an_outage_withdrawals_still_go_before_all_that_was_in_doubt(site,
     receiver = filled(site)
     site.category("other")
     many(site, 20, "other")
-    receiver.on_push = lambda changes: Unavailable("Timed out.", unanswered=True)
+    receiver.on_push = lambda changes: TIMED_OUT
     site.manager.run("search")
     site.protect("cat", [])
     for _ in range(failures):

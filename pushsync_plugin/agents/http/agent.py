@@ -1,5 +1,6 @@
 """The base of agents that speak HTTP: their settings, their requests, and batches that split."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -23,6 +24,7 @@ from pushsync_plugin.settings import IAgentSettings, fields_of, is_secret, names
 
 # What an agent wraps round each payload, the key aside.
 _ENVELOPE = 200
+_SHORT_PAUSE = 5.0
 
 
 class IHttpSettings(ITlsSettings, IAgentSettings):
@@ -77,6 +79,7 @@ class HttpAgent(DataSyncAgent):
         "max_request_size",
         "username",
     )
+    _was_served = False
 
     @classmethod
     def check_settings(cls, settings: Any) -> None:
@@ -111,11 +114,23 @@ class HttpAgent(DataSyncAgent):
         It returns a reply of any status, and raises RequestFailed if there is none. With a
         `largest_reply` of 0 only the status matters, and a broken body is no failure.
         """
-        if not self.context.may_send():
-            raise RequestFailed("The job was stopped before this was sent.")
         url = f"{self.settings.url.rstrip('/')}/{path}" if path else self.settings.url
         all_headers = {**self._headers, **(headers or {})}
-        return self._session.request(method, url, body, all_headers, largest_reply)
+
+        def exchange() -> Reply:
+            if not self.context.may_send():
+                raise RequestFailed("The job was stopped before this was sent.")
+            return self._session.request(method, url, body, all_headers, largest_reply)
+
+        reply = exchange()
+        # Under a rate limit, work of several requests would stop at the same one in every cycle.
+        if reply.status == 429 and self._was_served:
+            pause = reply.retry_after() or 1
+            if pause <= min(_SHORT_PAUSE, self.settings.timeout / 2):
+                time.sleep(pause)
+                reply = exchange()
+        self._was_served |= reply.status != 429
+        return reply
 
     def close(self) -> None:
         if session := vars(self).pop("_session", None):
