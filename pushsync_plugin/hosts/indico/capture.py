@@ -4,7 +4,7 @@ Indico's own signals miss too much: group members, event settings, tasks and scr
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -18,7 +18,8 @@ from sqlalchemy.orm import Session
 
 from pushsync_plugin import signals
 from pushsync_plugin.hosts.indico import outbox
-from pushsync_plugin.hosts.indico.effects import SETTINGS, WATCHES
+from pushsync_plugin.hosts.indico.bulk import BulkWrite
+from pushsync_plugin.hosts.indico.effects import WATCHES
 from pushsync_plugin.signals import RECHECK_EVERYTHING, Hint, Listener
 
 _GATHERED = "pushsync.hints"
@@ -36,7 +37,7 @@ class Capture:
         # Unlike a session's, a connection's commit comes after the last flush, and only once.
         event.listen(engine, "commit", _write)
         event.listen(engine, "rollback", _forget)
-        event.listen(Session, "after_bulk_delete", self._hear_bulk_delete)
+        event.listen(Session, "do_orm_execute", self._hear_statement)
         indico_signals.users.merged.connect(self._hear_merge)
         models = {model.__name__: model for model in get_all_models()}
         for name, watches in WATCHES.items():
@@ -50,9 +51,17 @@ class Capture:
     ) -> None:
         self._send(connection, partial(hints_for, row))
 
-    def _hear_bulk_delete(self, deletion: Any) -> None:
-        if deletion.mapper.class_.__name__ == "EventSetting" and deletion.result.rowcount:
-            self._send(deletion.session.connection(), partial(_reset_settings, deletion.query))
+    def _hear_statement(self, execution: Any) -> Any:
+        """Returns the statement's result if it ran it, and else None, so that the session does."""
+        if not getattr(execution.statement, "is_dml", False):
+            return None
+        write, connection = BulkWrite(execution), execution.session.connection()
+        self._send(connection, write.before)
+        if not write.matters:
+            return None
+        result = execution.invoke_statement()
+        self._send(connection, partial(write.after, result))
+        return result
 
     def _hear_merge(self, target: Any, **_: Any) -> None:
         # Uploads, notes and addresses change hands in bulk.
@@ -70,14 +79,6 @@ class Capture:
             _gather(RECHECK_EVERYTHING)
         finally:
             _flushing.reset(token)
-
-
-def _reset_settings(query: Any) -> Iterator[Hint]:
-    """Settings return to their defaults by a bulk deletion, which names no rows."""
-    criteria = query.whereclause.compile().params if query.whereclause is not None else {}
-    if "module_1" not in criteria or criteria["module_1"] in SETTINGS:
-        event_id = criteria.get("event_id_1")
-        yield Hint(signals.protection_changed.name, event_id and f"event:{event_id}", True)
 
 
 def _gather(hint: Hint) -> None:

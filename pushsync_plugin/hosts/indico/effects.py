@@ -58,15 +58,23 @@ class Watch:
     def updated(self, row: Any) -> Iterator[Hint]:
         state = inspect(row)
         changed = {name for name in state.committed_state if _has_changed(state, name)}
-        effects = {self.effects[name] for name in changed if name in self.effects}
-        if "is_deleted" in changed and self.goes == _GONE:
+        return self.changed(row, changed)
+
+    def minds(self, names: set[str]) -> bool:
+        return "is_deleted" in names or not names.isdisjoint(self.effects)
+
+    def changed(self, row: Any, names: set[str]) -> Iterator[Hint]:
+        effects = {self.effects[name] for name in names if name in self.effects}
+        if "is_deleted" in names and self.goes == _GONE:
             effects.add(_GONE if row.is_deleted else (created, True))
         return self._hints(row, effects)
 
     def _hints(self, row: Any, effects: set[Effect]) -> Iterator[Hint]:
         if effects and self.applies(row):
-            # A row that changed hands concerns its former owner too.
-            owners = {getattr(row, self.column), *inspect(row).attrs[self.column].history.deleted}
+            owners = {getattr(row, self.column)}
+            # An object that changed hands concerns its former owner too. A bare row has no state.
+            if state := inspect(row, raiseerr=False):
+                owners.update(state.attrs[self.column].history.deleted)
             for owner in owners - {None}:
                 for signal, deep in effects:
                     yield Hint(signal.name, f"{self.kind}:{owner}", deep)
