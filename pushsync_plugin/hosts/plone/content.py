@@ -53,6 +53,7 @@ class RecordReader:
         file = next((values[name] for name in schema.files if values.get(name) is not None), None)
         dates = {name: getattr(obj, field) for name, field in _DATES.items() if name not in hidden}
         contact = placed.get("contact_name")
+        start, end = _times(placed)
         return Record(
             key=getattr(obj, ATTRIBUTE_NAME),
             type=portal_type,
@@ -61,8 +62,8 @@ class RecordReader:
             text="\n".join(filter(None, texts)),
             url=self._site_url + quote(path) + ("/view" if portal_type in self._with_view else ""),
             path=above,
-            start=_in_zone(placed.get("start"), self._zone),
-            end=_in_zone(placed.get("end"), self._zone),
+            start=_in_zone(start, self._zone),
+            end=_in_zone(end, self._zone),
             modified=_in_utc(obj.modification_date),
             location=placed.get("location") or "",
             people=(Person(contact, role="contact"),) if contact else (),
@@ -78,6 +79,17 @@ class RecordReader:
             return True
         permission = schema.permissions[name]
         return permission is not None and self._rights.may_send_field(permission, obj)
+
+
+def _times(placed: dict[str, Any]) -> tuple[datetime | None, datetime | None]:
+    """As IEventAccessor, which ignores read permissions and moves a recurring event with time."""
+    whole_day, open_end = placed.get("whole_day"), placed.get("open_end")
+    start, end = placed.get("start"), placed.get("start" if open_end else "end")
+    if start and whole_day:
+        start = start.replace(hour=0, minute=0, second=0, microsecond=0)
+    if end and (whole_day or open_end):
+        end = end.replace(hour=23, minute=59, second=59, microsecond=0)
+    return start, end
 
 
 def _in_zone(time: datetime | None, zone: tzinfo) -> datetime | None:

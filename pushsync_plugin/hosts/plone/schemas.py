@@ -13,13 +13,15 @@ from plone.rfc822.interfaces import IPrimaryField
 from plone.supermodel.utils import mergedTaggedValueDict, mergedTaggedValueList
 from zope.component import queryUtility
 from zope.schema import getFieldsInOrder
-from zope.schema.interfaces import IDatetime, IPassword, IText
+from zope.schema.interfaces import IBool, IDatetime, IPassword, IText
 from zope.security.interfaces import IPermission
 
-# Fields that have a place of their own in a record, if they are of this kind.
+# Fields that have or shape a place of their own in a record, if they are of this kind.
 _PLACED = {
     "start": IDatetime,
     "end": IDatetime,
+    "whole_day": IBool,
+    "open_end": IBool,
     "location": IText,
     "contact_name": IText,
 }

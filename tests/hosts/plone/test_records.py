@@ -6,6 +6,7 @@ import pytest
 import pytz
 from DateTime import DateTime
 from plone.dexterity.content import Item
+from plone.event.interfaces import IEventAccessor
 from plone.namedfile.file import NamedBlobFile
 from ZEO.Exceptions import ClientDisconnected
 
@@ -59,6 +60,25 @@ def test_an_event_has_its_times_and_place_but_no_address_to_mail(editor, job):
     assert (record.start, record.end, record.location) == (start, end, "Hall")
     assert record.people == (Person("Front desk", role="contact"),)
     assert "a@example.org" not in repr(record)
+
+
+@pytest.mark.parametrize(
+    ("flags", "start", "end"),
+    [
+        (["whole_day"], "06T00:00:00", "07T23:59:59"),
+        (["open_end"], "06T09:00:00", "06T23:59:59"),
+        (["whole_day", "open_end"], "06T00:00:00", "06T23:59:59"),
+    ],
+)
+def test_whole_days_and_open_ends_have_the_times_that_plone_shows(editor, job, flags, start, end):
+    stored = pytz.timezone("Europe/Vienna").localize(datetime(2031, 5, 6, 9))
+    fields = {"start": stored, "end": stored.replace(day=7)} | dict.fromkeys(flags, True)
+    record = load(job, editor.add("fair", type="Event", **fields))
+    assert record.start.isoformat() == f"2031-05-{start}+02:00"
+    assert record.end.isoformat() == f"2031-05-{end}+02:00"
+    with editor.editing() as site:
+        shown = IEventAccessor(site["fair"])
+        assert (record.start, record.end) == (shown.start, shown.end)
 
 
 def test_volto_blocks_are_read_in_the_order_of_the_page(editor, job):
