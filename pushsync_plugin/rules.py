@@ -18,7 +18,6 @@ _TERM = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _MIME_PATTERN = re.compile(r"[\w.+*-]+/[\w.+*-]+")
-
 _MIME_FAMILIES = ("application", "audio", "font", "image", "message", "model", "text", "video")
 
 
@@ -75,8 +74,9 @@ def parse_rule(text: str) -> Rule:
 
 def _checked_mime_type(pattern: str, rule: str) -> str:
     family, _, rest = pattern.partition("/")
-    close = [] if "*" in family else get_close_matches(family, _MIME_FAMILIES, n=1, cutoff=0.75)
-    if close and close != [family]:
+    if "*" in family or family in _MIME_FAMILIES:
+        return pattern
+    if close := get_close_matches(family, _MIME_FAMILIES, n=1, cutoff=0.75):
         raise UsageError(f'No file fits the rule "{rule}". Did you mean "{close[0]}/{rest}"?')
     return pattern
 

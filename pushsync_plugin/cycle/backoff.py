@@ -51,8 +51,8 @@ def note_success(progress: Progress) -> None:
         )
 
 
-def room(progress: Progress, full_size: int) -> int:
-    return int(min(progress.narrowed_to or full_size, full_size))
+def room(progress: Progress, at_most: float) -> int:
+    return int(min(progress.narrowed_to or at_most, at_most))
 
 
 def narrow(progress: Progress, failure: Unavailable, size: int) -> None:

@@ -165,7 +165,7 @@ class Cycle:
     def _send(self, agents: list[DataSyncAgent], batch: Batch, limit: float) -> Batch | None:
         """Send a batch and, while the receiver works, load the next."""
         allowed = limit - self._run.moved
-        room = int(min(backoff.room(self._state.progress, self._settings.batch), allowed))
+        room = backoff.room(self._state.progress, min(self._settings.batch, allowed))
         if (flight := self._tenure.transact(lambda: self._launch(batch, room))) is None:
             return None
         if not flight.shipments:
