@@ -396,22 +396,22 @@ class DataSyncAgentManager:
                 self._empty_and_remove(name)
 
     def _empty_and_remove(self, name: str) -> None:
-        def left_and_echo(store: Store) -> tuple[int, float | None]:
+        def look(store: Store) -> tuple[bool, int, float | None]:
             state = store.agent(name).state
-            return state.ledger.size, state.next_echo()
+            return state.receiver_is_empty, state.ledger.size, state.next_echo()
 
         while True:
             run = self.run(name, limit=2**62)
             if not any(schedule.name == name for schedule in keep_house(self.host)):
                 return
-            left, echo = self._transact(left_and_echo)
-            if left or (echo and run.error):
+            empty, left, echo = self._transact(look)
+            if empty:
+                return self.remove_agent(name)
+            if left or run.error or echo is None:
                 raise PushSyncError(
                     f'Some records of "{name}" are not withdrawn yet, so it stays until they are. '
                     f"{run.error or run.refusal or self.status(name)[0].summary}"
                 )
-            if echo is None:
-                return self.remove_agent(name)
             time.sleep(max(0, echo - self.host.now()))  # A request may still land until then.
 
     @contextmanager

@@ -9,7 +9,6 @@ from pushsync_plugin.errors import NotEnabled
 from pushsync_plugin.host import Host
 from pushsync_plugin.monitoring import notices
 from pushsync_plugin.plugin import disable, open_store
-from pushsync_plugin.storage.agenda import WITHDRAWAL
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.store import Store
 
@@ -50,5 +49,4 @@ def _has_retired(agent: StoredAgent) -> bool:
     if not agent.configuration.retiring:
         return False
     state = agent.state
-    may_land_late = state.next_echo() or next(state.agenda.keys(WITHDRAWAL), None)
-    return not (state.ledger.size or state.flight.value or state.lease.token or may_land_late)
+    return state.receiver_is_empty and not (state.flight.value or state.lease.token)

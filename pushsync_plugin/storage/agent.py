@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from persistent import Persistent
 
-from pushsync_plugin.storage.agenda import ECHO, Agenda
+from pushsync_plugin.storage.agenda import ECHO, WITHDRAWAL, Agenda
 from pushsync_plugin.storage.counted import Counted
 from pushsync_plugin.storage.lanes import Chunk
 from pushsync_plugin.storage.ledger import Ledger
@@ -154,6 +154,12 @@ class RunningState(Persistent):
     def next_echo(self) -> float | None:
         """When a key whose request got no answer goes once more."""
         return next((at for _, at in self.agenda.due(ECHO, math.inf, 1)), None)
+
+    @property
+    def receiver_is_empty(self) -> bool:
+        """It holds nothing of ours, and no late request can still put anything there."""
+        withdrawing = next(self.agenda.keys(WITHDRAWAL), None)
+        return not (self.ledger.size or self.next_echo() or withdrawing)
 
     @property
     def too_many_missing(self) -> bool:

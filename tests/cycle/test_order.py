@@ -11,7 +11,7 @@ from pushsync_plugin import manager
 from pushsync_plugin.changes import DELIVERED, Unavailable
 from pushsync_plugin.cycle import cycle, sharing
 from pushsync_plugin.cycle.task import DataSyncTask
-from pushsync_plugin.errors import ReceiverError
+from pushsync_plugin.errors import PushSyncError, ReceiverError
 from pushsync_plugin.scheduling.housekeeping import keep_house
 from tests.memory_host import MemorySnapshot
 from tests.memory_receiver import MemoryAgent, attach, filled
@@ -219,6 +219,25 @@ def test_an_agent_is_removed_only_after_a_request_that_may_land_late(site, monke
         keep_house(site)
     assert (receiver.records, site.manager.agent_names()) == ({}, [])
     assert receiver.traffic.count("-talk") == 2
+
+
+def test_nor_is_it_removed_if_the_cycle_for_that_second_withdrawal_fails(site, monkeypatch):
+    receiver = attach(site)
+    receiver.on_push = lambda changes: TIMED_OUT
+    site.manager.run("search")
+    receiver.on_push = None
+
+    def land_late_and_go_down(seconds):
+        receiver.records["talk"] = {}
+        site.skew += seconds
+        site.outage = OSError("The database is away.")
+
+    monkeypatch.setattr(manager, "time", SimpleNamespace(sleep=land_late_and_go_down))
+    with pytest.raises(PushSyncError, match="not withdrawn yet"):
+        site.manager.remove_agent("search", withdraw=True)
+    site.outage = None
+    site.manager.remove_agent("search", withdraw=True)
+    assert (receiver.records, site.manager.agent_names()) == ({}, [])
 
 
 def test_the_limit_bounds_a_cycle_and_the_next_goes_on(site):
