@@ -14,7 +14,7 @@ from indico.modules.categories.operations import update_category_protection
 from indico.modules.events.contributions.operations import update_contribution
 from indico.web.flask.app import make_app
 
-from pushsync_plugin.manager import DataSyncAgentManager
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from tests.hosts.indico import editing as make
 
 app = None

@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.table import Row
 from pushsync_plugin.demo.app import create_app
 from pushsync_plugin.demo.database import open_database
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.storage.agenda import EDIT, LOAD
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.runs import Run
 
 AGENTS, BACKLOG, FAILED, RUNS = 50, 1_000_000, 10_000, 500

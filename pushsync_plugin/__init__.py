@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from pushsync_plugin.changes import Pending as Pending
     from pushsync_plugin.changes import Refused as Refused
     from pushsync_plugin.changes import Unavailable as Unavailable
+    from pushsync_plugin.control.manager import DataSyncAgentManager as DataSyncAgentManager
     from pushsync_plugin.cycle.task import DataSyncTask as DataSyncTask
-    from pushsync_plugin.manager import DataSyncAgentManager as DataSyncAgentManager
     from pushsync_plugin.records import Record as Record
     from pushsync_plugin.settings import IAgentSettings as IAgentSettings
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Change": "changes",
     "DataSyncAgent": "agents.base",
-    "DataSyncAgentManager": "manager",
+    "DataSyncAgentManager": "control.manager",
     "DataSyncTask": "cycle.task",
     "Delivered": "changes",
     "IAgentSettings": "settings",

@@ -103,6 +103,8 @@ class Probe:
 
     One that we never issued reveals a restored database, and too low a one a restored receiver.
     """
+    outdated: bool = False
+    """An earlier release laid the index out. It still takes changes, and is rebuilt unasked."""
 
 
 class Held(NamedTuple):

@@ -12,13 +12,14 @@ from typing import Any
 from zope.interface import implementer
 
 from pushsync_plugin.interfaces import IHost, ISnapshot
-from pushsync_plugin.records import Facts, Failure, Page, Record
+from pushsync_plugin.records import ANONYMOUS, Facts, Failure, Page, Record
 from pushsync_plugin.signals import Hint
 
 
 @implementer(ISnapshot)
 class Snapshot(ABC):
     rights_alter_content = True
+    shows_all_ancestors = False
 
     @abstractmethod
     def standing(self, principal: str) -> str | None: ...
@@ -31,6 +32,9 @@ class Snapshot(ABC):
 
     @abstractmethod
     def walk(self, root: str | None, cursor: Any, limit: int) -> Page: ...
+
+    def grants(self, principal: str) -> frozenset[str]:
+        return frozenset({ANONYMOUS, principal})
 
     def count(self, root: str | None) -> int | None:
         return None

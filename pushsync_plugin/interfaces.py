@@ -72,6 +72,18 @@ class ISnapshot(Interface):
         "for rights then load only the records whose Facts have changed."
     )
 
+    shows_all_ancestors = Attribute(
+        "True if the host's own search shows a record's `path` to all who find the record. "
+        "Otherwise an ancestor stays in `path` only if all the record's readers may read it."
+    )
+
+    def grants(principal):
+        """The set of all that the principal is to a record's `readers` and `audiences`.
+
+        That is `anonymous`, the principal itself, and its groups, roles and the like. They match
+        a record, by `records.grants_match`, exactly if the host shows it to the principal.
+        """
+
     def standing(principal):
         """Text that changes when the principal's groups or roles do; None if there is none such.
 
@@ -132,13 +144,16 @@ class IDataSyncAgent(Interface):
         "the agent's own, secrets aside, sends everything again."
     )
     versioned = Attribute("Whether the receiver ignores a change older than what it has.")
-    fills_records = Attribute(
-        "True only for a chain of processors, whose receiver is the site itself. It is given the "
-        "host, and sees records without any chain's results."
-    )
 
     def check_settings(settings):
         """A class method: raise SettingError for values that do not go together."""
+
+    def destination(settings, context):
+        """A class method: the place that the records go to, or None if agents can share it.
+
+        It is a Path on this machine, or else text with no secret, and is equal for two agents
+        that would overwrite each other's records. By default it is made of `address_fields`.
+        """
 
     def takes(record):
         """False for a record that the receiver has no place for, which is then out of scope."""
@@ -189,8 +204,27 @@ class IDataSyncAgent(Interface):
     def finish_rebuild(token):
         """Swap the new index in, in one step, and drop the old one. It may be called twice."""
 
+    def drop_rebuilds():
+        """Delete each new index that was begun and never swapped in."""
+
     def close():
         """Release connections."""
+
+
+class IEnricher(Interface):
+    """Adds to records between the host and an agent, as processors do.
+
+    It is an object in the entry point group `pushsync.enrichers`.
+    """
+
+    def join(host, store, agent_id, agent):
+        """Called when an agent is made. Return a function from loaded records, by key, to others.
+
+        `store` is the storage as the agent's job sees it.
+        """
+
+    def leave(host, store, agent_id):
+        """Called in the transaction that removes an agent."""
 
 
 class ICheck(Interface):

@@ -1,6 +1,6 @@
 """What a host says of its content: facts to decide by, and records to send."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, BinaryIO, NamedTuple
@@ -10,6 +10,9 @@ ANONYMOUS = "anonymous"
 EVERYTHING = "everything"
 
 PUBLIC = (ANONYMOUS,)
+
+Audiences = tuple[tuple[str, ...], ...]
+MOST_AUDIENCES = 5
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,15 @@ class Record:
     """Who may read it, sorted. It holds `anonymous` if public, and is empty if nobody may."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """The host's own fields, as plain JSON values."""
+    audiences: Audiences = ()
+    """Only where `readers` cannot say it all: a visitor needs one grant out of each of these."""
+    within: tuple[str, ...] = ()
+    """Set by the cycle where it shortens `path`: the keys that were in it. Never rendered."""
+
+    @property
+    def containers(self) -> tuple[str, ...]:
+        """The keys by which a search can be narrowed to it. They can say more than `path`."""
+        return self.within or tuple(ancestor.key for ancestor in self.path)
 
     @property
     def public(self) -> bool:
@@ -75,13 +87,16 @@ def flaw_of(record: Record) -> str | None:
         return 'Its "people" must be a tuple of Person.'
     if record.path and not isinstance(record.path[0], Ancestor):
         return 'Its "path" must be a tuple of Ancestor.'
+    if len(record.audiences) > MOST_AUDIENCES:
+        return f'Its "audiences" may be at most {MOST_AUDIENCES}.'
     for time in (record.start, record.end, record.modified):
         if time is not None and getattr(time, "tzinfo", None) is None:
             return 'Its "start", "end" and "modified" must be datetimes with a zone, or None.'
     return None
 
 
-OPTIONAL_FIELDS = tuple(each.name for each in fields(Record) if each.name not in ("key", "type"))
+_NOT_OPTIONAL = ("key", "type", "audiences", "within")
+OPTIONAL_FIELDS = tuple(each.name for each in fields(Record) if each.name not in _NOT_OPTIONAL)
 
 
 class Facts(NamedTuple):
@@ -97,6 +112,17 @@ class Facts(NamedTuple):
     """The ancestors that the principal may not read."""
     changes_at: float | None = None
     """The next Unix time at which the clock alone changes any of the above."""
+    audiences: Audiences = ()
+    """As in its Record."""
+
+
+def required_audiences(subject: Record | Facts) -> Audiences:
+    return subject.audiences or (subject.readers,)
+
+
+def grants_match(grants: Set[str], subject: Record | Facts) -> bool:
+    """Whether a visitor with these grants may read it. The grant `everything` opens all."""
+    return EVERYTHING in grants or not any(map(grants.isdisjoint, required_audiences(subject)))
 
 
 @dataclass(frozen=True, slots=True)

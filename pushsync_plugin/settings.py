@@ -12,9 +12,9 @@ from zope.schema import interfaces as problems
 
 from pushsync_plugin.errors import AgentUnavailable, SettingError, UsageError, unknown
 from pushsync_plugin.fields import ByteSize, DataPath, Lines, Seconds, Words
-from pushsync_plugin.quantities import parse_bytes, parse_count, parse_day, parse_seconds
+from pushsync_plugin.parsing.quantities import parse_bytes, parse_count, parse_day, parse_seconds
+from pushsync_plugin.parsing.rules import parse_rule
 from pushsync_plugin.records import OPTIONAL_FIELDS
-from pushsync_plugin.rules import parse_rule
 
 _DAY = 86400.0
 _FROM_ENVIRONMENT = "env:"

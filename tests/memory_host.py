@@ -9,8 +9,8 @@ import ZODB
 from BTrees.OOBTree import OOBTree
 
 from pushsync_plugin import signals
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.host import Host, Snapshot
-from pushsync_plugin.manager import DataSyncAgentManager
 from pushsync_plugin.records import Ancestor, Facts, Failure, Page, Record
 from pushsync_plugin.storage.capture import gather
 from pushsync_plugin.storage.session import Session

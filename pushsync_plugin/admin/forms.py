@@ -12,7 +12,7 @@ from wtforms.widgets import html_params
 from zope import schema
 
 from pushsync_plugin.agents.base import DataSyncAgent
-from pushsync_plugin.configuring import AgentDescription
+from pushsync_plugin.control.configuring import AgentDescription
 from pushsync_plugin.errors import SettingError, UsageError
 from pushsync_plugin.fields import DataPath, Lines, Words
 from pushsync_plugin.records import ANONYMOUS

@@ -10,7 +10,7 @@ import orjson
 
 from pushsync_plugin.errors import UsageError
 from pushsync_plugin.host import Host
-from pushsync_plugin.plugin import open_store
+from pushsync_plugin.storage.opening import open_store
 
 _ANNEX = "form pads"
 _KEPT_SECONDS = 3600

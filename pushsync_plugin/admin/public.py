@@ -8,10 +8,10 @@ from werkzeug.routing import Map, Rule
 from werkzeug.wrappers import Response
 
 from pushsync_plugin.admin.exchange import PRIVATE
+from pushsync_plugin.control.manager import DataSyncAgentManager
+from pushsync_plugin.control.monitoring import access, metrics
 from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError, describe
 from pushsync_plugin.host import Host
-from pushsync_plugin.manager import DataSyncAgentManager
-from pushsync_plugin.monitoring import access, metrics
 
 # Invenio's callback repeats every record of an upload.
 LARGEST_CALLBACK = 32 * 2**20

@@ -12,8 +12,8 @@ from pushsync_plugin.admin import assets, wording
 from pushsync_plugin.admin.chart import throughput
 from pushsync_plugin.admin.exchange import AdminRequest, Fragment
 from pushsync_plugin.admin.registry import registry
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.host import Host
-from pushsync_plugin.manager import DataSyncAgentManager
 
 Answer = Fragment | Response
 

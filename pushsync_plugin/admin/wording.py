@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import datetime, tzinfo
 from typing import Any
 
+from pushsync_plugin.control.status import AgentStatus
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING
-from pushsync_plugin.status import AgentStatus
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 _STATES = {

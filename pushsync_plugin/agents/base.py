@@ -30,11 +30,6 @@ class AgentContext:
 
     None where the site cannot be called back.
     """
-    complete: Callable[[Any], Any] = lambda records: records
-    """Brings processors' results into the records, by key, that the cycle has just loaded."""
-    id: str = ""
-    host: Any = None
-    """Only for a type that `fills_records`."""
 
 
 @implementer(IDataSyncAgent)
@@ -44,7 +39,6 @@ class DataSyncAgent(ABC):
     address_fields: ClassVar[tuple[str, ...]] = ("url",)
     connection_fields: ClassVar[tuple[str, ...]] = ()
     versioned: ClassVar[bool] = False
-    fills_records: ClassVar[bool] = False
 
     def __init__(self, settings: Any, context: AgentContext) -> None:
         self.settings = settings
@@ -56,6 +50,11 @@ class DataSyncAgent(ABC):
     @classmethod
     def check_settings(cls, settings: Any) -> None:
         return None
+
+    @classmethod
+    def destination(cls, settings: Any, context: AgentContext) -> Path | str | None:
+        parts = (getattr(settings, name, None) for name in cls.address_fields)
+        return " ".join(str(part).rstrip("/") for part in parts if part) or None
 
     @classmethod
     def can_rebuild(cls) -> bool:
@@ -101,6 +100,9 @@ class DataSyncAgent(ABC):
 
     def finish_rebuild(self, token: str) -> None:
         raise NotImplementedError("This type of agent cannot rebuild.")
+
+    def drop_rebuilds(self) -> None:
+        return None
 
     def close(self) -> None:
         return None

@@ -94,7 +94,7 @@ def set_(
 def types(agent_type: str | None, as_json: bool) -> None:
     """List the installed agent types, or the settings of one."""
     from pushsync_plugin.agents.registry import agent_type_names
-    from pushsync_plugin.configuring import checked_type
+    from pushsync_plugin.control.configuring import checked_type
 
     found = [
         _type(name) for name in ([checked_type(agent_type)] if agent_type else agent_type_names())

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
+    from pushsync_plugin.control.manager import DataSyncAgentManager
     from pushsync_plugin.host import Host
-    from pushsync_plugin.manager import DataSyncAgentManager
 
 
 class Site:
@@ -25,7 +25,7 @@ class Site:
 
     @cached_property
     def manager(self) -> "DataSyncAgentManager":
-        from pushsync_plugin.manager import DataSyncAgentManager
+        from pushsync_plugin.control.manager import DataSyncAgentManager
 
         return DataSyncAgentManager(self.host)
 

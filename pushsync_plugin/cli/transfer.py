@@ -18,7 +18,7 @@ def save(site: Site, file: IO[bytes], names: Sequence[str]) -> None:
 
     With no name, all agents are saved. A FILE of "-" is standard output.
     """
-    from pushsync_plugin.transfer import save_agents
+    from pushsync_plugin.control.transfer import save_agents
 
     names = list(dict.fromkeys(names)) or site.manager.agent_names()
     content = save_agents(site.manager, names)
@@ -32,7 +32,7 @@ def save(site: Site, file: IO[bytes], names: Sequence[str]) -> None:
 @pass_site
 def load(site: Site, file: IO[bytes], replace: bool) -> None:
     """Add the agents from a saved file. They start paused."""
-    from pushsync_plugin.transfer import load_agents
+    from pushsync_plugin.control.transfer import load_agents
 
     for sentence in load_agents(site.manager, file, replace=replace):
         click.echo(printable(sentence))

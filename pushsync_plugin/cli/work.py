@@ -124,7 +124,7 @@ def confirm(site: Site, name: str) -> None:
 @pass_site
 def restored(site: Site) -> None:
     """Recheck all after the database was restored from a backup."""
-    from pushsync_plugin.cycle.receiver import STRAYS_REMAIN
+    from pushsync_plugin.cycle.receiver.contact import STRAYS_REMAIN
 
     site.manager.restored()
     click.echo("At its next cycle each agent withdraws what it may not read, and sends all again.")

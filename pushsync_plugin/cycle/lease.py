@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable
 from typing import TypeVar
 
-from pushsync_plugin.cycle.profile import common_settings
+from pushsync_plugin.cycle.agents import common_settings
 from pushsync_plugin.host import Host
 from pushsync_plugin.storage.agent import Lease, StoredAgent
 from pushsync_plugin.storage.session import Session

@@ -6,21 +6,21 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 
-from pushsync_plugin.cycle.backoff import is_backing_off
-from pushsync_plugin.cycle.chores import has_chores
-from pushsync_plugin.cycle.cycle import Cycle, is_held_back
-from pushsync_plugin.cycle.intake import has_news
+from pushsync_plugin.cycle.agents import build_agent, common_settings, current_standing
+from pushsync_plugin.cycle.intake.hints import has_news
+from pushsync_plugin.cycle.intake.sequencer import sequence
 from pushsync_plugin.cycle.lease import is_held
-from pushsync_plugin.cycle.profile import build_agent, common_settings, current_standing
-from pushsync_plugin.cycle.receiver import is_remarkable, survey
-from pushsync_plugin.cycle.sequencer import sequence
+from pushsync_plugin.cycle.loop import Cycle, is_held_back
+from pushsync_plugin.cycle.receiver.chores import has_chores
+from pushsync_plugin.cycle.receiver.contact import is_remarkable, survey
+from pushsync_plugin.cycle.receiver.version_note import noted_version
+from pushsync_plugin.cycle.sending.backoff import is_backing_off
 from pushsync_plugin.host import Host
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.storage.agenda import NOTHING
 from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.runs import Run
 from pushsync_plugin.storage.store import Store
-from pushsync_plugin.witness import noted_version
 
 SIGN_OF_LIFE_EVERY = 300.0
 _IDLE_PROBE_EVERY = 30.0

@@ -10,7 +10,7 @@ import orjson
 
 from pushsync_plugin.errors import UsageError
 from pushsync_plugin.fields import Lines
-from pushsync_plugin.rules import parse_rule
+from pushsync_plugin.parsing.rules import parse_rule
 
 LARGEST = 10_000
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from pushsync_plugin import configuring
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.agents.tls import check_tls
+from pushsync_plugin.control import configuring
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.errors import UsageError, unknown
 from pushsync_plugin.extractors.announcements import Announcement, Heard, queue_of, sort_out
 from pushsync_plugin.fields import Words
 from pushsync_plugin.host import Host
-from pushsync_plugin.manager import DataSyncAgentManager
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.settings import resolve_settings
+from pushsync_plugin.storage.opening import open_store
 
 SITE = "*"
 

@@ -13,7 +13,7 @@ from pushsync_plugin.records import Record
 def as_document(record: Record) -> dict[str, Any]:
     """The record as values that orjson can write."""
     file = record.file
-    return {
+    document = {
         "key": record.key,
         "type": record.type,
         "title": record.title,
@@ -38,6 +38,9 @@ def as_document(record: Record) -> dict[str, Any]:
         "readers": record.readers,
         "extra": record.extra,
     }
+    if record.audiences:
+        document["audiences"] = record.audiences
+    return document
 
 
 @implementer(IFormat)

@@ -13,9 +13,9 @@ from blinker import ANY
 from flask import Flask, appcontext_pushed, current_app, has_app_context
 from werkzeug.utils import import_string
 
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.errors import UsageError, describe
 from pushsync_plugin.host import Host, Snapshot
-from pushsync_plugin.manager import DataSyncAgentManager
 from pushsync_plugin.signals import Hint, Listener
 from pushsync_plugin.storage.capture import gather, post_now
 
@@ -92,7 +92,7 @@ class FlaskHost(Host):
         """Send notices from this process too, so that one goes out when no worker is left."""
         from apscheduler.schedulers.background import BackgroundScheduler
 
-        from pushsync_plugin.monitoring import notices
+        from pushsync_plugin.control.monitoring import notices
 
         watchdog = BackgroundScheduler(timezone=UTC)
         watchdog.add_job(

@@ -11,17 +11,17 @@ from zope import schema
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.changes import EVENTS, Change, Held, Outcome, Outcomes, Unavailable
-from pushsync_plugin.cycle.cycle import PATIENCE
+from pushsync_plugin.cycle.sending.push import PATIENCE
 from pushsync_plugin.distributed import celery_workers
 from pushsync_plugin.errors import AgentUnavailable, ReceiverError, SettingError, describe
 from pushsync_plugin.fields import ByteSize, Seconds, Words
+from pushsync_plugin.parsing.rules import parse_rule
 from pushsync_plugin.processing.chain import Chain, Limits, Processed
 from pushsync_plugin.processing.keeper import Keeper
 from pushsync_plugin.processing.registry import load_processor
 from pushsync_plugin.processing.remote import on_workers
 from pushsync_plugin.processing.write_back import deliver
 from pushsync_plugin.records import Record
-from pushsync_plugin.rules import parse_rule
 from pushsync_plugin.settings import IAgentSettings, fields_of
 
 LONGEST_CHAIN = 10
@@ -81,7 +81,8 @@ class ProcessorsAgent(DataSyncAgent):
     title = "A chain of processors, which fill in fields such as a file's text and its language"
     schema = IProcessorsSettings
     connection_fields = ("run_on", "parallel", "memory", "max_file_size")
-    fills_records = True
+    keeper: Keeper
+    """Given by the enricher, when the agent is made."""
 
     @classmethod
     def check_settings(cls, settings: Any) -> None:
@@ -106,10 +107,6 @@ class ProcessorsAgent(DataSyncAgent):
             settings.chain, Limits(settings.timeout, settings.memory, settings.max_file_size)
         )
 
-    @cached_property
-    def _keeper(self) -> Keeper:
-        return Keeper(self.context.host, self.context.id)
-
     def takes(self, record: Record) -> bool:
         return self._chain.takes(record)
 
@@ -130,10 +127,10 @@ class ProcessorsAgent(DataSyncAgent):
                     done[key] = records[key], processed
                     if len(done) >= _KEPT_AT_ONCE:
                         some, done = done, {}
-                        outcomes |= deliver(self._keeper, self._chain, some)
+                        outcomes |= deliver(self.keeper, self._chain, some)
             finally:
                 if done:
-                    outcomes |= deliver(self._keeper, self._chain, done)
+                    outcomes |= deliver(self.keeper, self._chain, done)
         except Exception as error:
             left = Unavailable(describe(error))
         return {change.key: outcomes.get(change.key, left) for change in changes}
@@ -143,14 +140,14 @@ class ProcessorsAgent(DataSyncAgent):
         ready = f"The processors are installed: {', '.join(self._chain.processors)}."
         if self.settings.run_on != "celery":
             return ready
-        workers = celery_workers(self.context.host)
+        workers = celery_workers(self.keeper.host)
         from pushsync_plugin.distributed.serving import introduce
 
         return f"{ready} A worker answered: {workers.call(introduce, {}, patience=10)}."
 
     def listing(self) -> Iterator[Held]:
         try:
-            yield from map(Held, self._keeper.keys())
+            yield from map(Held, self.keeper.keys())
         except Exception as error:
             raise ReceiverError(describe(error)) from error
 
@@ -165,13 +162,13 @@ class ProcessorsAgent(DataSyncAgent):
         def here(record: Record) -> Processed | None:
             if not in_time(record):
                 return None
-            return self._chain.run(record, self._keeper.kept([record.key])[record.key])
+            return self._chain.run(record, self.keeper.kept([record.key])[record.key])
 
         local = [*records.values()]
         if self.settings.run_on == "celery" and records:
             waiting, local = takewhile(in_time, local), []
             for key, answer in on_workers(
-                self._keeper, self._chain, waiting, self.settings.parallel
+                self.keeper, self._chain, waiting, self.settings.parallel
             ):
                 if answer:
                     yield key, answer

@@ -7,9 +7,16 @@ from pushsync_plugin.errors import RecordError, describe
 from pushsync_plugin.processing import sandbox
 from pushsync_plugin.processing.base import Processor
 from pushsync_plugin.processing.registry import load_processor
+from pushsync_plugin.processing.results import (
+    Result,
+    digest_of,
+    is_empty,
+    valid_values,
+    value_of,
+    with_values,
+)
+from pushsync_plugin.processing.shelves import Kept
 from pushsync_plugin.records import Record
-from pushsync_plugin.results import Result, digest_of, is_empty, valid_values, value_of, with_values
-from pushsync_plugin.storage.results import Kept
 
 
 class Limits(NamedTuple):

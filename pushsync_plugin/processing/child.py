@@ -20,8 +20,8 @@ import orjson
 
 from pushsync_plugin.errors import RecordError, describe
 from pushsync_plugin.processing.base import Processor
+from pushsync_plugin.processing.results import EXTRA, is_empty
 from pushsync_plugin.records import Record
-from pushsync_plugin.results import EXTRA, is_empty
 
 IDLE_FOR = 120.0
 LARGEST_RESULT = 4_500_000

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
+from pushsync_plugin.cycle.intake.requests import LookAgain
 from pushsync_plugin.errors import ReceiverError
 from pushsync_plugin.host import Host
-from pushsync_plugin.plugin import open_store
+from pushsync_plugin.processing.results import Marks
+from pushsync_plugin.processing.shelves import Kept, Shelf, completed, shelf_of, shelves
 from pushsync_plugin.records import EVERYTHING, Facts, Record
-from pushsync_plugin.results import Marks
-from pushsync_plugin.storage.agenda import CAUSED, FORCE, LOAD
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.ledger import page_of
-from pushsync_plugin.storage.results import Kept, Shelf, completed, shelf_of, shelves
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.store import Store
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Keeper:
             # Not a hint, since to an agent that started from now a backfill is no edit.
             for other in store.agents.values() if news else ():
                 if other is not agent:
-                    store.request(other, self.host.now(), "resend", [*news], LOAD | CAUSED)
+                    LookAgain([*news]).post(store, other, self.host.now())
 
         self._transact(write)
 
@@ -79,7 +79,7 @@ class Keeper:
             for key, known in marks.items():
                 shelf.set_marks(key, known)
             if outdated:
-                store.request(agent, self.host.now(), "resend", [*outdated], LOAD | CAUSED | FORCE)
+                LookAgain([*outdated], force=True).post(store, agent, self.host.now())
 
         self._transact(write)
 

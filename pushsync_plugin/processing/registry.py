@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pushsync_plugin.agents.registry import AddOns
 from pushsync_plugin.errors import AgentUnavailable, describe, unknown
 from pushsync_plugin.processing.base import Processor
-from pushsync_plugin.results import EXTRA, FILLABLE, READABLE
+from pushsync_plugin.processing.results import EXTRA, FILLABLE, READABLE
 
 PROCESSORS = AddOns("pushsync.processors", "processor")
 

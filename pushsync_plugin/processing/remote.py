@@ -7,8 +7,8 @@ from pushsync_plugin.distributed import celery_workers, work
 from pushsync_plugin.host import Host
 from pushsync_plugin.processing.chain import Chain, Limits, Processed
 from pushsync_plugin.processing.keeper import Keeper
+from pushsync_plugin.processing.results import Result
 from pushsync_plugin.records import Record
-from pushsync_plugin.results import Result
 
 
 def on_workers(

@@ -7,8 +7,7 @@ from pushsync_plugin.changes import DELIVERED, Outcome, Refused, Unavailable
 from pushsync_plugin.errors import RecordError, UsageError, describe
 from pushsync_plugin.processing.chain import Chain, Processed
 from pushsync_plugin.processing.keeper import Keeper
-from pushsync_plugin.records import Record
-from pushsync_plugin.results import (
+from pushsync_plugin.processing.results import (
     FILLABLE,
     Marks,
     Values,
@@ -20,7 +19,8 @@ from pushsync_plugin.results import (
     value_of,
     with_values,
 )
-from pushsync_plugin.storage.results import Kept
+from pushsync_plugin.processing.shelves import Kept
+from pushsync_plugin.records import Record
 
 Done = Mapping[str, tuple[Record, Processed] | None]
 """By key, the record with what the chain made of it, or None for one that is withdrawn."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pushsync_plugin.agents.registry import ADD_ON_ERRORS
-from pushsync_plugin.cycle.sighting import Sighting, Verdict, Viewer
+from pushsync_plugin.cycle.looking.views import Sighting, Verdict, Viewer
 from pushsync_plugin.host import Snapshot
 from pushsync_plugin.quality.base import LOADABLE, PASSED, Note, RecordCheck, failed
 from pushsync_plugin.quality.notes import pack

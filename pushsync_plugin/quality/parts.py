@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-from pushsync_plugin.cycle.profile import Scope, build_agent, standing_of
-from pushsync_plugin.cycle.sighting import Viewer
+from pushsync_plugin.cycle.agents import Scope, build_agent, standing_of
+from pushsync_plugin.cycle.looking.views import Viewer
 from pushsync_plugin.distributed import work
 from pushsync_plugin.errors import PushSyncError
 from pushsync_plugin.host import Host
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.quality.base import Check, DatasetCheck, TimeCheck
 from pushsync_plugin.quality.batch import Examined, examine
 from pushsync_plugin.quality.dataset import compare_datasets, judge_dataset
@@ -21,6 +20,7 @@ from pushsync_plugin.quality.stored import Part, Reports, Survey, outlook_of, re
 from pushsync_plugin.quality.tally import Tally
 from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.session import Session
 
 

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pushsync_plugin.cycle.profile import Scope, build_agent
-from pushsync_plugin.cycle.sighting import Verdict, Viewer
+from pushsync_plugin.cycle.agents import Scope, build_agent
+from pushsync_plugin.cycle.looking.views import Verdict, Viewer
 from pushsync_plugin.host import Host
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.quality.base import LEVELS, LOADABLE, RECORD, TIME
 from pushsync_plugin.quality.batch import look_at
 from pushsync_plugin.quality.stored import outlook_of, reports_of, take
 from pushsync_plugin.quality.survey import BATCH_SIZE
 from pushsync_plugin.quality.tally import Tally
 from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.opening import open_store
 
 _LOADABLE = (LOADABLE, "The record can be loaded and rendered", RECORD, "coherence")
 _KINDS = (

@@ -7,7 +7,7 @@ from typing import Any
 from BTrees.OOBTree import OOBTree
 from persistent import Persistent
 
-from pushsync_plugin.cycle.profile import common_settings
+from pushsync_plugin.cycle.agents import common_settings
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.lanes import Chunk
 from pushsync_plugin.storage.store import Store

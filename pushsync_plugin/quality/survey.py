@@ -9,11 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from pushsync_plugin.cycle.profile import Scope, build_agent, redact
+from pushsync_plugin.agents.pushing import redact
+from pushsync_plugin.cycle.agents import Scope, build_agent
 from pushsync_plugin.distributed import celery_workers, has_celery
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.quality.base import DATASET, TIME, Distribution
 from pushsync_plugin.quality.parts import OpenSurvey, check_batch, check_dataset, open_survey
 from pushsync_plugin.quality.registry import catalogue
@@ -26,6 +26,7 @@ from pushsync_plugin.quality.stored import (
     take_each,
 )
 from pushsync_plugin.quality.tally import Tally
+from pushsync_plugin.storage.opening import open_store
 
 BATCH_SIZE = 500
 _SILENCE = 600.0

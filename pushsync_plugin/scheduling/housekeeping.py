@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-from pushsync_plugin.cycle.profile import common_settings
-from pushsync_plugin.cycle.sequencer import sequence
-from pushsync_plugin.cycle.sharing import forget_stale_views
+from pushsync_plugin.control.enabling import disable
+from pushsync_plugin.control.monitoring import notices
+from pushsync_plugin.cycle.agents import common_settings
+from pushsync_plugin.cycle.intake.sequencer import sequence
+from pushsync_plugin.cycle.looking.sharing import forget_stale_views
 from pushsync_plugin.errors import NotEnabled
 from pushsync_plugin.host import Host
-from pushsync_plugin.monitoring import notices
-from pushsync_plugin.plugin import disable, open_store
 from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.store import Store
 
 

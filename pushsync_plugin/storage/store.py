@@ -11,7 +11,6 @@ from pushsync_plugin.errors import NotEnabled, SettingError, UsageError, unknown
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.lanes import Lanes
 from pushsync_plugin.storage.log import REQUEST, Log
-from pushsync_plugin.storage.results import drop_shelf
 
 FORMAT = 1
 STORE_KEY = "pushsync"
@@ -53,6 +52,8 @@ class Store(Persistent):
     def remove(self, agent: StoredAgent) -> None:
         agent.configuration.removed = True  # A job in mid-cycle conflicts with this, and stops.
         del self.agents[agent.name]
+        from pushsync_plugin.processing.shelves import drop_shelf
+
         drop_shelf(self, agent.id)
         for name in [name for name in self.annexes if name.endswith(f":{agent.id}")]:
             del self.annexes[name]

@@ -10,13 +10,13 @@ from uuid import uuid4
 from pushsync_plugin.agents import DataSyncAgent
 from pushsync_plugin.agents.registry import register_agent_type
 from pushsync_plugin.changes import DELIVERED, Change, Outcomes
-from pushsync_plugin.cycle.sequencer import sequence
+from pushsync_plugin.control.manager import DataSyncAgentManager
+from pushsync_plugin.cycle.intake.sequencer import sequence
 from pushsync_plugin.host import Host
-from pushsync_plugin.manager import DataSyncAgentManager
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.records import Record
 from pushsync_plugin.signals import Hint
 from pushsync_plugin.storage.log import CAPACITY, REQUEST
+from pushsync_plugin.storage.opening import open_store
 
 Result = TypeVar("Result")
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from pushsync_plugin import plugin
+from pushsync_plugin.control import enabling
 from pushsync_plugin.host import Host
 
 
@@ -64,7 +64,7 @@ class Site(ABC):
         raise NotImplementedError("Write expire(), or leave can_expire False.")
 
     def enable(self) -> None:
-        plugin.enable(self.host)
+        enabling.enable(self.host)
 
     def disable(self) -> None:
-        plugin.disable(self.host)
+        enabling.disable(self.host)

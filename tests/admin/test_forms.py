@@ -4,7 +4,7 @@ import pytest
 from zope import schema
 
 from pushsync_plugin.agents.registry import agent_type_names, register_agent_type
-from pushsync_plugin.plugin import open_store
+from pushsync_plugin.storage.opening import open_store
 from tests.admin.client import Admin
 from tests.memory_receiver import IMemorySettings, MemoryAgent, attach
 from tests.receivers.webhook import SECRET, WebhookReceiver

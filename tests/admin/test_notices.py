@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from pushsync_plugin.cli import commands_for
-from pushsync_plugin.monitoring import access, notices
+from pushsync_plugin.control.monitoring import access, notices
 from pushsync_plugin.scheduling.housekeeping import keep_house
 from tests.memory_receiver import attach
 

@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from pushsync_plugin.cli import commands_for
+from pushsync_plugin.control.transfer import FORMAT, LARGEST_FILE, load_agents, save_agents
 from pushsync_plugin.errors import UsageError
-from pushsync_plugin.transfer import FORMAT, LARGEST_FILE, load_agents, save_agents
 from tests.admin.client import Admin
 from tests.memory_host import MemoryHost
 from tests.receivers.webhook import SECRET, WebhookReceiver

@@ -4,7 +4,7 @@ import pytest
 
 from pushsync_plugin.agents.filedrop import FiledropAgent
 from pushsync_plugin.errors import SettingError
-from pushsync_plugin.plugin import open_store
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.testing import AgentConformance
 from tests.receivers.pipeline import Pipeline, read_package
 

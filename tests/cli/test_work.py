@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pushsync_plugin.manager import DataSyncAgentManager
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from tests.memory_receiver import attach, filled
 
 

@@ -7,9 +7,10 @@ from unittest.mock import patch
 
 import pytest
 
-from pushsync_plugin import manager
 from pushsync_plugin.changes import DELIVERED, Unavailable
-from pushsync_plugin.cycle import cycle, sharing
+from pushsync_plugin.control import manager
+from pushsync_plugin.cycle import loop as cycle
+from pushsync_plugin.cycle.looking import sharing
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.errors import PushSyncError, ReceiverError
 from pushsync_plugin.scheduling.housekeeping import keep_house

@@ -7,8 +7,8 @@ import pytest
 from flask import Flask, current_app, request
 
 from pushsync_plugin import signals
+from pushsync_plugin.control.monitoring import notices
 from pushsync_plugin.hosts.flask import FlaskHost
-from pushsync_plugin.monitoring import notices
 from tests.memory_receiver import attach, filled
 
 ADMIN = {"X-Role": "admin"}

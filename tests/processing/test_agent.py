@@ -6,10 +6,9 @@ from unittest.mock import patch
 import pytest
 
 from pushsync_plugin.errors import SettingError
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.processing.agent import ProcessorsAgent
-from pushsync_plugin.processing.keeper import Keeper
-from pushsync_plugin.storage.results import shelves
+from pushsync_plugin.processing.shelves import shelves
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.testing import AgentConformance, Receiver
 from pushsync_plugin.testing.sender import Sender
 from tests.memory_receiver import attach
@@ -276,15 +275,14 @@ class Shelf(Receiver):
         unwelcome.write_text("")
         site.add_chain(**self.settings)
         with site.manager.open_agent("chain") as agent:
-            self.context = agent.context
-        self._keeper = Keeper(site.host, self.context.id)
+            self.context, self._keeper = agent.context, agent.keeper
 
     def holdings(self):
         kept = self._keeper.kept([*self._keeper.keys()])
         return [(k, result.values["extra.title"]) for k in kept for result in kept[k].results]
 
     def outage(self):
-        return patch.object(self.context.host.db, "open", side_effect=OSError("No database."))
+        return patch.object(self._keeper.host.db, "open", side_effect=OSError("No database."))
 
     @contextmanager
     def refusing(self, key):

@@ -15,7 +15,7 @@ from ZODB.POSException import ConflictError
 
 from pushsync_plugin.agents.registry import register_agent_type
 from pushsync_plugin.changes import Pending, Receipt, Unavailable
-from pushsync_plugin.cycle import cycle
+from pushsync_plugin.cycle import loop as cycle
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.storage.session import Session
 from tests.memory_host import MemoryHost

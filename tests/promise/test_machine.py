@@ -4,7 +4,9 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from pushsync_plugin.cycle import cycle, settle, sighting
+from pushsync_plugin.cycle import loop as cycle
+from pushsync_plugin.cycle.looking import views as sighting
+from pushsync_plugin.cycle.sending import settle
 from pushsync_plugin.storage.agenda import ECHO, VISIBILITY, Agenda
 from pushsync_plugin.storage.ledger import Ledger
 from tests.promise.machine import Promise

@@ -7,10 +7,11 @@ import transaction
 from ZODB import DB
 
 from pushsync_plugin import signals
-from pushsync_plugin.plugin import install, open_store
+from pushsync_plugin.control.enabling import install
 from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.signals import Hint
 from pushsync_plugin.storage.capture import gather
+from pushsync_plugin.storage.opening import open_store
 from tests.memory_host import MemoryHost
 from tests.memory_receiver import filled
 

@@ -5,11 +5,11 @@ import time
 import pytest
 
 from pushsync_plugin import signals
-from pushsync_plugin.cycle import intake
+from pushsync_plugin.cycle.intake import hints as intake
 from pushsync_plugin.cycle.task import DataSyncTask
-from pushsync_plugin.plugin import open_store
 from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.storage import lanes, log
+from pushsync_plugin.storage.opening import open_store
 from tests.memory_receiver import attach, filled
 
 

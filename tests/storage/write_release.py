@@ -14,7 +14,8 @@ from ZODB import DB
 
 from pushsync_plugin.agents.registry import register_agent_type
 from pushsync_plugin.changes import Pending
-from pushsync_plugin.cycle import cycle, lease
+from pushsync_plugin.cycle import lease
+from pushsync_plugin.cycle import loop as cycle
 from pushsync_plugin.storage.store import FORMAT
 from tests.memory_host import MemoryHost
 from tests.memory_receiver import MemoryAgent, attach, filled

@@ -11,7 +11,7 @@ from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.admin.wording import reader
 from pushsync_plugin.agents.registry import agent_type_names, load_agent_type
-from pushsync_plugin.configuring import AgentDescription, checked_principal
+from pushsync_plugin.control.configuring import AgentDescription, checked_principal
 from pushsync_plugin.errors import (
     AgentUnavailable,
     EditConflict,
@@ -20,7 +20,7 @@ from pushsync_plugin.errors import (
     describe,
     unknown,
 )
-from pushsync_plugin.quantities import parse_seconds
+from pushsync_plugin.parsing.quantities import parse_seconds
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING
 
 _READERS_OFFERED = 50

@@ -7,8 +7,8 @@ import orjson
 
 from pushsync_plugin.admin.registry import route
 from pushsync_plugin.admin.visit import Answer, Visit
-from pushsync_plugin.cycle.explain import Explanation
-from pushsync_plugin.cycle.sighting import Verdict
+from pushsync_plugin.control.explain import Explanation
+from pushsync_plugin.cycle.looking.views import Verdict
 from pushsync_plugin.errors import PushSyncError, describe
 
 _LONGEST_KEY = 2_000

@@ -3,7 +3,7 @@
 from pushsync_plugin.admin.forms import AgentForm
 from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
-from pushsync_plugin.configuring import AgentDescription
+from pushsync_plugin.control.configuring import AgentDescription
 from pushsync_plugin.errors import PushSyncError, UsageError, describe
 from pushsync_plugin.extractors.announcements import Heard
 from pushsync_plugin.extractors.bindings import Extractors, broker_type

@@ -2,8 +2,8 @@
 
 from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
+from pushsync_plugin.control.monitoring import access, notices
 from pushsync_plugin.errors import SettingError
-from pushsync_plugin.monitoring import access, notices
 
 outcomes(revoked="The token no longer works.", patience="The time was saved.")
 

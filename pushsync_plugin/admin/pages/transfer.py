@@ -4,8 +4,8 @@ from werkzeug.wrappers import Response
 
 from pushsync_plugin.admin.registry import route
 from pushsync_plugin.admin.visit import Answer, Visit
+from pushsync_plugin.control.transfer import load_agents, save_agents
 from pushsync_plugin.errors import UsageError
-from pushsync_plugin.transfer import load_agents, save_agents
 
 
 @route("/manage", navigation="Manage", order=90)

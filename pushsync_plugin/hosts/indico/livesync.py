@@ -8,12 +8,12 @@ from typing import Any
 from indico.core.cache import make_scoped_cache
 from psycopg2.extras import execute_values
 
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.errors import PushSyncError, UsageError
 from pushsync_plugin.hosts.indico import outbox
 from pushsync_plugin.hosts.indico.database import apart
 from pushsync_plugin.hosts.indico.host import IndicoHost
 from pushsync_plugin.hosts.indico.keys import RECORD_KINDS, split_key
-from pushsync_plugin.manager import DataSyncAgentManager
 from pushsync_plugin.records import EVERYTHING
 from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.signals import Hint, protection_changed

@@ -6,25 +6,25 @@ import transaction
 from plone.base.interfaces import INonInstallable
 from zope.interface import implementer
 
-from pushsync_plugin import plugin
+from pushsync_plugin.control import enabling
+from pushsync_plugin.cycle.receiver.version_note import forget_versions
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.jobs import look_for_sites
 from pushsync_plugin.hosts.plone.profile import PACKAGE, note_public_url
 from pushsync_plugin.hosts.plone.sites import annotations, request_address, site_of
-from pushsync_plugin.witness import forget_versions
 
 
 def install(setup: Any) -> None:
     site = site_of(setup)
     note_public_url(site, request_address(site))
-    plugin.install(annotations(site))
+    enabling.install(annotations(site))
     transaction.get().addAfterCommitHook(lambda committed: look_for_sites())
 
 
 def uninstall(setup: Any) -> None:
     site = site_of(setup)
     host = PloneHost(site)
-    plugin.uninstall(annotations(site))
+    enabling.uninstall(annotations(site))
 
     def clean_up(committed: bool) -> None:
         if committed:

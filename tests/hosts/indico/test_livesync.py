@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.errors import PushSyncError, UsageError
 from pushsync_plugin.hosts.indico import livesync
-from pushsync_plugin.manager import DataSyncAgentManager
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import PROTECTED, key_of
 from tests.hosts.indico.installation import Installation

@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 from indico.core.db import db
 
+from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.errors import PushSyncError
 from pushsync_plugin.hosts.indico import tasks
 from pushsync_plugin.hosts.indico.host import IndicoHost
-from pushsync_plugin.manager import DataSyncAgentManager
 from pushsync_plugin.records import ANONYMOUS
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import get, key_of

@@ -7,7 +7,7 @@ import pytest
 from webtest import TestApp as Client
 from ZPublisher.httpexceptions import HTTPExceptionHandler
 
-from pushsync_plugin import plugin
+from pushsync_plugin.control import enabling
 from pushsync_plugin.testing.job import Job
 from tests.hosts.plone.editor import Editor, create_site
 from tests.hosts.plone.instance import ADMIN, Instance
@@ -55,8 +55,8 @@ def editor(installed):
     installed.set_public_url()
     with installed.editing() as site:
         storage = installed.host.container(site._p_jar)
-        plugin.uninstall(storage)
-        plugin.install(storage)
+        enabling.uninstall(storage)
+        enabling.install(storage)
     shutil.rmtree(installed.host.data_dir, ignore_errors=True)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from pushsync_plugin.control.monitoring.access import issue_token
 from pushsync_plugin.hosts.plone.profile import PACKAGE
-from pushsync_plugin.monitoring.access import issue_token
 from pushsync_plugin.records import ANONYMOUS
 from tests.hosts.plone.editor import PUBLIC_ADDRESS
 from tests.receivers.invenio import Invenio

@@ -1,0 +1,1 @@
+"""What commands and pages call: enabling, configuring, reports and monitoring."""

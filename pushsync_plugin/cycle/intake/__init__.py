@@ -1,0 +1,1 @@
+"""Taking in: from the lanes to the log, and from the log and the timers to the agenda."""

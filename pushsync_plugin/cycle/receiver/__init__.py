@@ -1,0 +1,1 @@
+"""What the receiver holds: first contact, restores, rebuilds and audits."""

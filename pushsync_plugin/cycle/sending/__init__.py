@@ -1,0 +1,1 @@
+"""Sending: put what differs in doubt, push it, and settle the outcomes."""

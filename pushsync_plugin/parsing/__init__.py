@@ -1,0 +1,1 @@
+"""Reads what users type: sizes, durations, days and rules."""
