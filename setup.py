@@ -77,12 +77,15 @@ setup(
             "invenio = pushsync_plugin.agents.invenio:InvenioAgent",
             "opensearch = pushsync_plugin.agents.opensearch:OpenSearchAgent",
             "processors = pushsync_plugin.processing.agent:ProcessorsAgent",
+            "solr = pushsync_plugin.agents.solr:SolrAgent",
             "sqlite = pushsync_plugin.agents.sqlite:SqliteAgent",
+            "tantivy = pushsync_plugin.agents.tantivy:TantivyAgent",
             "webhook = pushsync_plugin.agents.webhook:WebhookAgent",
         ],
         "pushsync.enrichers": ["processors = pushsync_plugin.processing.enricher"],
         "pushsync.processors": [
             "language = pushsync_plugin.processing.language:LanguageDetector [processing]",
+            "ocr = pushsync_plugin.processing.ocr:ScanReader [processing]",
             "text = pushsync_plugin.processing.text:TextExtractor [processing]",
         ],
         "pushsync.checks": [

@@ -18,6 +18,7 @@ _HOMES = {
     "demo": "demo",
     "enable": "switch",
     "disable": "switch",
+    "search": "search",
     "agent": "agents",
     "extractor": "extractors",
     "run": "work",
