@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, MutableMapping, Seque
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from zope.interface import implementer
 
@@ -20,6 +20,7 @@ from pushsync_plugin.signals import Hint
 class Snapshot(ABC):
     rights_alter_content = True
     shows_all_ancestors = False
+    extra_parts: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     @abstractmethod
     def standing(self, principal: str) -> str | None: ...
@@ -35,6 +36,9 @@ class Snapshot(ABC):
 
     def grants(self, principal: str) -> frozenset[str]:
         return frozenset({ANONYMOUS, principal})
+
+    def verify(self, keys: Sequence[str], principal: str) -> Mapping[str, bool]:
+        return {}
 
     def count(self, root: str | None) -> int | None:
         return None
@@ -55,6 +59,7 @@ class Host(ABC):
     identity: str
     data_dir: Path
     timezone: tzinfo = UTC
+    language = "en"
     callback_url: str | None = None
 
     @abstractmethod

@@ -16,6 +16,7 @@ class IHost(Interface):
         "and differs in a copy of the site such as staging. It holds no secret."
     )
     timezone = Attribute("The tzinfo in which an administrator means a date.")
+    language = Attribute("The code of the language of records that name none, such as en.")
     data_dir = Attribute("The plugin's own folder. Paths set through the web stay inside it.")
     callback_url = Attribute("Where receivers reach the callback route, or None if they cannot.")
 
@@ -76,6 +77,9 @@ class ISnapshot(Interface):
         "True if the host's own search shows a record's `path` to all who find the record. "
         "Otherwise an ancestor stays in `path` only if all the record's readers may read it."
     )
+    extra_parts = Attribute(
+        "For a field of a record, the keys of `extra` that say the same. They are omitted with it."
+    )
 
     def grants(principal):
         """The set of all that the principal is to a record's `readers` and `audiences`.
@@ -105,6 +109,12 @@ class ISnapshot(Interface):
 
         A root of None is the whole site, and one that is gone has no keys. The walk starts with
         a cursor of None and must resume rightly after edits, even if that object is gone.
+        """
+
+    def verify(keys, principal):
+        """For a host whose `inspect` copies the host's rules: whether its own code shows each key.
+
+        An audit asks about a sample, and reports where the two disagree. It may leave keys out.
         """
 
     def count(root):

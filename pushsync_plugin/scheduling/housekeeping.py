@@ -19,6 +19,8 @@ class Schedule(NamedTuple):
     every: float
     nudged_at: float
     """When this changes, someone wants a cycle now."""
+    wakes: bool = True
+    """Whether a commit starts a cycle at once. An agent whose `every` was set keeps to it."""
 
 
 def keep_house(host: Host) -> list[Schedule]:
@@ -30,7 +32,12 @@ def keep_house(host: Host) -> list[Schedule]:
             session.transact(lambda: _remove_retired(store))
             closed = store.id if store.closing and not store.agents else None
             schedules = [
-                Schedule(name, common_settings(a.configuration).every, a.configuration.nudged_at)
+                Schedule(
+                    name,
+                    common_settings(a.configuration).every,
+                    a.configuration.nudged_at,
+                    "every" not in a.configuration.settings,
+                )
                 for name, a in store.agents.items()
             ]
     except NotEnabled:
