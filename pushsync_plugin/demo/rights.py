@@ -23,7 +23,7 @@ class Rights:
         self._site = site
         self._now = now
         self._reads_everything = principal == EVERYTHING
-        self._acts_as = frozenset({ANONYMOUS, principal, *site.groups_of(principal)})
+        self.grants = frozenset({ANONYMOUS, principal, *site.groups_of(principal)})
         self._handed_down = {TOP: Inheritance()}
         self._paths: dict[str, tuple[Ancestor, ...]] = {TOP: ()}
 
@@ -31,7 +31,7 @@ class Rights:
         ancestors, readable, readers, hidden, changes_at = self._beneath(node.parent)
         if (read := node.read) is not None:
             readers = read
-            readable = self._reads_everything or not self._acts_as.isdisjoint(read)
+            readable = self._reads_everything or not self.grants.isdisjoint(read)
         if (expires := node.expires) is not None:
             if expires <= self._now:
                 readers, readable = (), self._reads_everything

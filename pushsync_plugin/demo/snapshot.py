@@ -32,6 +32,9 @@ class SiteSnapshot(Snapshot):
             return None
         return "\n".join(self._site.groups_of(principal))
 
+    def grants(self, principal: str) -> frozenset[str]:
+        return self._rights_of(principal).grants
+
     def inspect(self, keys: Sequence[str], principal: str) -> dict[str, Facts | Failure]:
         self._connection.cacheGC()
         rights = self._rights_of(principal)

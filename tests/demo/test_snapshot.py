@@ -1,4 +1,8 @@
+from itertools import product
+
 import pytest
+
+from pushsync_plugin.records import grants_match
 
 
 def update(host, key, **fields):
@@ -89,3 +93,17 @@ def test_a_snapshot_does_not_see_later_edits(host, tree):
     with host.snapshot() as snapshot:
         update(host, "open", read=[])
         assert snapshot.inspect(["talk"], "anonymous")["talk"].readable
+
+
+def test_grants_match_exactly_what_the_site_shows(host, tree):
+    host.edit(lambda editor: editor.set_members("team", ["kim"]))
+    reads = [None, [], ["anonymous"], ["group:team"], ["group:staff", "user:kim"]]
+    protections = [{"read": read, "expires": end} for read, end in product(reads, [None, 1])]
+    visitors = ["anonymous", "everything", "user:kim", "user:staff", "group:team", "user:nobody"]
+    for outer, inner in product(protections, protections):
+        update(host, "open", **outer)
+        update(host, "event", **inner)
+        with host.snapshot() as snapshot:
+            for visitor in visitors:
+                for facts in snapshot.inspect(list(tree), visitor).values():
+                    assert grants_match(snapshot.grants(visitor), facts) == facts.readable
