@@ -1,0 +1,120 @@
+"""Turns text into the terms that are indexed and searched for. An engine only splits at spaces.
+
+A text's terms are its folded words in their order, and then their other forms: the stems, which
+carry their language so that they match no word, and compounds such as "opensource" and "c++".
+"""
+
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+
+from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
+
+from pushsync_plugin.fulltext.folding import UNSPACED_SCRIPTS, fold
+
+STEMMERS = {
+    **{"ar": "arabic", "da": "danish", "de": "german", "el": "greek", "en": "english"},
+    **{"es": "spanish", "fi": "finnish", "fr": "french", "hu": "hungarian", "it": "italian"},
+    **{"nb": "norwegian", "nl": "dutch", "nn": "norwegian", "no": "norwegian"},
+    **{"pt": "portuguese", "ro": "romanian", "ru": "russian", "sv": "swedish", "ta": "tamil"},
+    **{"tr": "turkish"},
+}
+LONGEST_WORD = 64
+GAP = "|"
+"""A term between two values of a field, so that no phrase runs from one into the next."""
+
+_MOST_REMEMBERED = 200_000
+_UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
+_SIGNED = re.compile(r"(?<![^\W_])[a-z]{1,12}(?:\+\+|#)(?!\w)")
+_JOINER = re.compile("(?<=.)[-\u2010\u2011'\u2019.](?=.)")
+
+
+@cache
+def word_pattern() -> re.Pattern[str]:
+    """Letters and digits with their marks, or one letter of a script without spaces."""
+    # Python's \w leaves out marks, such as the vowels of Hindi.
+    characters = map(chr, range(0x300, min(sys.maxunicode, 0x1F000)))
+    marks = "".join(each for each in characters if unicodedata.category(each)[0] == "M")
+    letter = f"[^\\W_{UNSPACED_SCRIPTS}]"
+    return re.compile(f"{letter}+(?:[{marks}]+{letter}*)*|(?=\\w)[{UNSPACED_SCRIPTS}][{marks}]*")
+
+
+def words_of(text: str) -> list[str]:
+    # Folding leaves half-width kana apart from their voicing marks.
+    folded = unicodedata.normalize("NFC", fold(unicodedata.normalize("NFC", text)))
+    return [word[:LONGEST_WORD] for word in word_pattern().findall(folded)]
+
+
+def is_unspaced(word: str) -> bool:
+    return bool(_UNSPACED.match(word))
+
+
+def signed_words(token: str) -> list[str]:
+    """Names such as "c++" and "c#", which mean something else without their signs."""
+    return _SIGNED.findall(fold(token))
+
+
+def compounds(token: str) -> list[str]:
+    """What hyphens, dots or apostrophes hold together, as one word."""
+    joined = _JOINER.sub("", token)
+    apart = words_of(token) if joined != token else None
+    return [word for word in words_of(joined) if word not in apart] if apart else []
+
+
+def stems(token: str, language: str) -> list[str]:
+    if language not in STEMMERS:
+        return []
+    # Stemmers know endings by their accents, which visitors may or may not type.
+    spelt = word_pattern().findall(unicodedata.normalize("NFC", token.lower()))
+    words = dict.fromkeys([*words_of(token), *compounds(token), *spelt])
+    stemmable = (word for word in words if word.isalpha() and not is_unspaced(word))
+    found = _stemmer(language).analyze(" ".join(word[:LONGEST_WORD] for word in stemmable))
+    return [f"_{language}_{stem}" for stem in dict.fromkeys(fold(" ".join(found)).split())]
+
+
+def language_code(language: str) -> str:
+    """ "pt" for "pt-BR" or "pt_BR"."""
+    return language.strip().lower().replace("_", "-").partition("-")[0]
+
+
+def terms_of(texts: Iterable[str], language: str) -> str:
+    """All terms of a field's values, with spaces between them."""
+    tokens = " \0 ".join(texts).split()
+    forms = _forms_in(language if language in STEMMERS else "")
+    return "".join(map(_WORDS.__getitem__, tokens)) + "".join(map(forms.__getitem__, tokens))
+
+
+class _Remembered(dict[str, str]):
+    """The terms of each token. Most tokens recur, so a text costs little more than its split."""
+
+    def __init__(self, analyse: Callable[[str], list[str]]) -> None:
+        self._analyse = analyse
+
+    def __missing__(self, token: str) -> str:
+        terms = "".join(f"{term} " for term in self._analyse(token))
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        if len(token) <= LONGEST_WORD:
+            self[token] = terms
+        return terms
+
+
+_WORDS = _Remembered(lambda token: [GAP] if token == "\0" else words_of(token))
+
+
+@cache
+def _forms_in(language: str) -> _Remembered:
+    return _Remembered(partial(_other_forms, language=language))
+
+
+def _other_forms(token: str, language: str) -> list[str]:
+    spellings = [*compounds(token), *signed_words(token)]
+    return [*stems(token, language), *(f"_{spelling}" for spelling in spellings)]
+
+
+@cache
+def _stemmer(language: str) -> TextAnalyzer:
+    stemming = Filter.stemmer(STEMMERS[language])
+    return TextAnalyzerBuilder(Tokenizer.whitespace()).filter(stemming).build()

@@ -1,0 +1,74 @@
+"""Who searches, and for what."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import get_args
+
+from pushsync_plugin.errors import UsageError, unknown
+from pushsync_plugin.fulltext.entries import FACETS
+from pushsync_plugin.fulltext.query import Sort
+
+LONGEST_QUERY = 1000
+LARGEST_PAGE = 100
+DEEPEST_HIT = 10_000
+MOST_CHOICES = 50
+EXTRA = "extra."
+
+
+class SearchRefused(UsageError):
+    """The request is past a limit or makes no sense. The message is fit to show to a visitor."""
+
+
+@dataclass(frozen=True)
+class Visitor:
+    grants: Set[str]
+    """All that the visitor is to a record's `readers` and `audiences`, with `anonymous`."""
+    may_read: Callable[[Sequence[str]], Collection[str]]
+    """The host's own check: those of these keys that exist and that the visitor may read now.
+
+    It is called in the caller's thread. Keys may be any text, and may name containers.
+    """
+    sees_all_ancestors: bool = False
+    """True if the host shows a hit's whole path to all who find it, which is then not checked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchRequest:
+    words: str
+    """As typed. With none, all that is left by the narrowing is found."""
+    types: Collection[str] = ()
+    """Only records of one of these types."""
+    within: str | None = None
+    """Only this key and what lies beneath it."""
+    without: Collection[str] = ()
+    """Not these keys, nor what lies beneath them. It is for the host's use, not for visitors'."""
+    since: datetime | None = None
+    before: datetime | None = None
+    """A record's date is its start, or else the time of its last change."""
+    chosen: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """Values by the name of their facet. A record needs all of them."""
+    facets: Collection[str] = FACETS
+    """The facets to count. "extra.NAME" is one of the host's own fields."""
+    sort: Sort = "relevance"
+    page: int = 1
+    page_size: int = 10
+
+    def __post_init__(self) -> None:
+        if len(self.words) > LONGEST_QUERY:
+            raise SearchRefused(f"A search can have at most {LONGEST_QUERY:,} characters.")
+        if not 1 <= self.page_size <= LARGEST_PAGE:
+            raise SearchRefused(f"A page can have from 1 to {LARGEST_PAGE} results.")
+        if not 1 <= self.page <= self.last_page:
+            raise SearchRefused(f"The page must be a number from 1 to {self.last_page:,}.")
+        if self.sort not in get_args(Sort):
+            raise SearchRefused(unknown("order", self.sort, get_args(Sort)))
+        if sum(map(len, self.chosen.values())) + len(self.facets) > MOST_CHOICES:
+            raise SearchRefused(f"A search can have at most {MOST_CHOICES} facets and choices.")
+        for name in (*self.facets, *self.chosen):
+            if name not in FACETS and not name.startswith(EXTRA):
+                raise SearchRefused(unknown("facet", name, FACETS))
+
+    @property
+    def last_page(self) -> int:
+        return DEEPEST_HIT // self.page_size

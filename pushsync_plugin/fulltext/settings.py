@@ -1,0 +1,13 @@
+"""The setting that all agents that search have."""
+
+from zope.interface import Interface
+from zope.schema import TextLine
+
+
+class ISearchSettings(Interface):
+    language: str = TextLine(
+        title="Language",
+        description="The language of records that name none, as a code such as en or de. "
+        "It decides which forms of a word are found.",
+        default="en",
+    )
