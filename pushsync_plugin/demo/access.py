@@ -61,6 +61,11 @@ def require(allowed: bool, who: str) -> None:
         abort(403, f"Only {who} may see this page.")
 
 
+def require_editor() -> None:
+    require(may_edit(), "editors")
+    check_csrf()
+
+
 def login_url() -> str:
     """The login page, which then leads back to this one."""
     if request.method != "GET" or request.endpoint == "access.login":
@@ -87,7 +92,6 @@ def login() -> ResponseReturnValue:
         return render_template("site/login.html")
     if request.form.get("account") not in ACCOUNTS:
         abort(400, f"Choose an account from: {', '.join(ACCOUNTS)}.")
-    session.clear()
     session["account"] = request.form["account"]
     onward = request.args.get("next", "")
     local = onward.startswith("/") and onward.isprintable() and onward[1:2] not in ("/", "\\")
@@ -96,7 +100,7 @@ def login() -> ResponseReturnValue:
 
 @blueprint.post("/logout")
 def logout() -> ResponseReturnValue:
-    session.clear()
+    session.pop("account", None)
     return redirect("/", 303)
 
 

@@ -14,9 +14,7 @@ from werkzeug.http import parse_options_header
 
 from pushsync_plugin.demo import current, uploads
 from pushsync_plugin.demo.access import has_token
-from pushsync_plugin.demo.editor import NoSuchObject
 from pushsync_plugin.demo.entries import as_entry
-from pushsync_plugin.demo.model import Node
 from pushsync_plugin.errors import UsageError
 
 MAX_OBJECTS = 200_000
@@ -45,7 +43,7 @@ def tell_a_key_from_its_file() -> ResponseReturnValue | None:
 
 @blueprint.get("/objects/<key:key>")
 def get_object(key: str) -> ResponseReturnValue:
-    node = _node(key)
+    node = current.site().node(key)
     file = node.file and {
         field: getattr(node.file, field) for field in ("name", "mime_type", "size")
     }
@@ -76,7 +74,7 @@ def delete_object(key: str) -> ResponseReturnValue:
 
 @blueprint.get("/objects/<key:key>/file")
 def get_file(key: str) -> ResponseReturnValue:
-    return uploads.download(_node(key))
+    return uploads.download(current.site().node(key))
 
 
 @blueprint.put("/objects/<key:key>/file")
@@ -124,12 +122,6 @@ def pack() -> ResponseReturnValue:
 def _attach(key: str, name: str, mime_type: str, content: IO[bytes]) -> ResponseReturnValue:
     current.host().edit(lambda editor: uploads.attach(editor, key, name, mime_type, content))
     return {"key": key}
-
-
-def _node(key: str) -> Node:
-    if (node := current.site().nodes.get(key)) is None:
-        raise NoSuchObject(key)
-    return node
 
 
 def _body() -> Any:

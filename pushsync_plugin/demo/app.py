@@ -13,14 +13,12 @@ from werkzeug.exceptions import BadRequest, HTTPException, NotFound, ServiceUnav
 from werkzeug.routing import BaseConverter
 
 from pushsync_plugin.admin import Fragment
-from pushsync_plugin.demo import access, api, current, editing_pages, pages
-from pushsync_plugin.demo.editor import NoSuchObject
+from pushsync_plugin.demo import access, api, current, editing_pages, pages, rights_pages
 from pushsync_plugin.demo.host import DemoHost
-from pushsync_plugin.demo.model import install
+from pushsync_plugin.demo.model import LOOPBACK_NAMES, NoSuchObject, install
 from pushsync_plugin.errors import UsageError
 
 MAX_REQUEST_BYTES = 2**30
-LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 
 
 class KeyConverter(BaseConverter):
@@ -54,7 +52,7 @@ def create_app(db: Any, folder: str | os.PathLike[str]) -> Flask:
     app.url_map.merge_slashes = False
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.globals["access"] = access
-    for module in (access, api, pages, editing_pages):
+    for module in (access, api, pages, editing_pages, rights_pages):
         app.register_blueprint(module.blueprint)
     host.mount(
         is_admin=access.is_admin,

@@ -24,8 +24,13 @@ def site() -> Site:
 
 def rights() -> Rights:
     if "rights" not in g:
-        g.rights = Rights(site(), principal(), host().now())
+        g.rights = rights_in(site())
     return g.rights
+
+
+def rights_in(site: Site) -> Rights:
+    """The visitor's rights as they are now, also within an edit."""
+    return Rights(site, principal(), host().now())
 
 
 def readable_node(key: str) -> Node:

@@ -1,32 +1,24 @@
-"""The forms that add, edit, move, protect and delete objects, and keep groups."""
+"""The forms that add, edit and delete objects, and upload their files."""
 
-import re
 import secrets
-from collections.abc import Callable, Mapping
-from itertools import islice
+from collections.abc import Mapping
 from typing import Any
 
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from pushsync_plugin.demo import access, current, uploads
 from pushsync_plugin.demo.editor import Editor
-from pushsync_plugin.demo.entries import as_entry
-from pushsync_plugin.demo.model import CATEGORY, TOP, TYPES
+from pushsync_plugin.demo.forms import Submission, Values, digest, items, serve_form
+from pushsync_plugin.demo.model import CATEGORY, TOP, TYPES, Node, Site
 from pushsync_plugin.demo.pages import about
+from pushsync_plugin.demo.rights import in_words
 from pushsync_plugin.errors import UsageError
-from pushsync_plugin.records import ANONYMOUS
 
-SUGGESTIONS = 200
 _PLAIN_FIELDS = ("title", "description", "start", "end", "location", "language")
 
 blueprint = Blueprint("editing", __name__)
-
-
-@blueprint.before_request
-def guard() -> None:
-    access.require(access.may_edit(), "editors")
-    access.check_csrf()
+blueprint.before_request(access.require_editor)
 
 
 @blueprint.route("/add", methods=["GET", "POST"], defaults={"key": TOP})
@@ -34,156 +26,114 @@ def guard() -> None:
 def add(key: str) -> ResponseReturnValue:
     parent = about(key) if key else {}
     usual = TYPES[min(TYPES.index(parent["node"].type) + 1, len(TYPES) - 1)] if key else CATEGORY
-    new_key = secrets.token_hex(5)
 
-    def save(editor: Editor) -> None:
-        entry = {"type": request.form.get("type"), "parent": key, **_content(request.form)}
-        editor.put(new_key, entry)
+    def read(site: Site) -> Values:
+        blank = _as_form(Node()) | {"type": usual, "form_id": secrets.token_hex(8)}
+        return blank | _readers(site, key)
 
-    return _form("add", {"type": usual}, save, "Added.", new_key, types=TYPES, **parent)
+    def save(editor: Editor, sent: Submission) -> tuple[str, str]:
+        # The same form with the same content gives the same key, so a second click adds nothing.
+        new_key = digest(*sent.typed.values())
+        if new_key not in editor.site.nodes:
+            entry = {"type": sent.typed["type"], "parent": key, **_content(sent.typed)}
+            editor.put(new_key, entry)
+            _warn_of_new_readers(sent)
+        return "Added.", new_key
+
+    return serve_form("add", read, save, types=TYPES, **parent)
 
 
 @blueprint.route("/edit/<key:key>", methods=["GET", "POST"])
 def edit(key: str) -> ResponseReturnValue:
-    page = about(key)
-    node = page["node"]
-    shown = {field: getattr(node, field) for field in _PLAIN_FIELDS} | {
-        "speakers": "\n".join(
-            "; ".join(speaker[:2]).removesuffix("; ") for speaker in node.speakers
-        ),
-        "keywords": "\n".join(node.keywords),
-    }
+    def read(site: Site) -> Values:
+        return _as_form(site.node(key)) | _readers(site, key)
 
-    def save(editor: Editor) -> None:
+    def save(editor: Editor, sent: Submission) -> tuple[str, str]:
         # The form cannot show everything, such as a speaker's role. What was not touched stays.
-        before = _content(shown | {"title": "-"}) | {"title": node.title}
-        after = _content(request.form)
-        editor.update(key, **{name: after[name] for name in after if after[name] != before[name]})
+        touched = {name: new for name, new in _content(sent.typed).items() if sent.touched(name)}
+        editor.update(key, **touched)
+        saved = _as_form(editor.site.node(key))
+        for name in filter(sent.overtaken, touched):
+            if saved[name] != sent.present[name]:
+                sent.warn_of_replacing(f"the {name}", sent.present[name])
+        _warn_of_new_readers(sent)
+        return "Saved.", key
 
-    return _form("edit", shown, save, "Saved.", key, **page)
-
-
-@blueprint.route("/move/<key:key>", methods=["GET", "POST"])
-def move(key: str) -> ResponseReturnValue:
-    page = about(key)
-
-    def save(editor: Editor) -> None:
-        parent = request.form["parent"].strip()
-        node = current.site().nodes.get(parent)
-        if parent and (node is None or not current.rights().facts(node).readable):
-            raise UsageError(f'No object "{parent}". Its page shows an object\'s key.')
-        editor.update(key, parent=parent)
-
-    shown = {"parent": page["node"].parent}
-    return _form("move", shown, save, "Moved.", key, places=_places(key), **page)
-
-
-@blueprint.route("/protect/<key:key>", methods=["GET", "POST"])
-def protect(key: str) -> ResponseReturnValue:
-    page = about(key)
-    read = page["node"].read
-    mode = "inherit" if read is None else "public" if read == (ANONYMOUS,) else "listed"
-    shown = {
-        "mode": mode,
-        "read": "\n".join(read) if mode == "listed" else "group:staff",
-        "expires": as_entry(page["node"])["expires"] or "",
-    }
-
-    def save(editor: Editor) -> None:
-        choices = {"inherit": None, "public": [ANONYMOUS]}
-        readers = choices.get(request.form["mode"], _items(request.form.get("read", ""), ",\n"))
-        editor.update(key, read=readers, expires=request.form.get("expires", "").strip())
-
-    return _form("protect", shown, save, "Protection saved.", key, **page)
-
-
-@blueprint.route("/delete/<key:key>", methods=["GET", "POST"])
-def delete(key: str) -> ResponseReturnValue:
-    page = about(key)
-    parent = page["node"].parent
-    return _form("delete", {}, lambda editor: editor.delete(key), "Deleted.", parent, **page)
+    return serve_form("edit", read, save, **about(key))
 
 
 @blueprint.route("/upload/<key:key>", methods=["GET", "POST"])
 def upload(key: str) -> ResponseReturnValue:
-    def save(editor: Editor) -> None:
+    def read(site: Site) -> Values:
+        file = site.node(key).file
+        return {"digest": file.digest if file else ""} | _readers(site, key)
+
+    def save(editor: Editor, sent: Submission) -> tuple[str, str]:
         if not (part := request.files.get("file")):
             raise UsageError("Choose a file.")
+        old = editor.site.node(key).file
         uploads.attach(editor, key, part.filename or key, part.mimetype, part.stream)
+        if old and sent.overtaken("digest") and editor.site.node(key).file != old:
+            sent.warn_of_replacing("the file", old.name)
+        _warn_of_new_readers(sent)
+        return "File saved.", key
 
-    return _form("upload", {}, save, "File saved.", key, **about(key))
-
-
-@blueprint.route("/groups", methods=["GET", "POST"])
-def groups() -> ResponseReturnValue:
-    site = current.site()
-    group_id = request.args.get("id", "")
-    shown = {"id": group_id, "members": "\n".join(site.member_ids(f"group:{group_id}"))}
-    names = site.principals.keys("group:", "group;")
-
-    def save(editor: Editor) -> None:
-        editor.set_members(request.form["id"].strip(), _items(request.form["members"], ",\n"))
-
-    ids = [name.removeprefix("group:") for name in islice(names, SUGGESTIONS)]
-    return _form("groups", shown, save, "Group saved.", None, ids=ids)
+    return serve_form("upload", read, save, **about(key))
 
 
-def _form(
-    name: str,
-    shown: Mapping[str, str],
-    save: Callable[[Editor], object],
-    done: str,
-    then: str | None,
-    /,
-    **page: Any,
-) -> ResponseReturnValue:
-    """Show a form, or save it and go to the object `then`. A refusal keeps what was typed."""
-    template = f"site/{name}.html"
-    if request.method != "POST":
-        return render_template(template, form=shown, **page)
-    try:
-        current.host().edit(save)
-    except UsageError as error:
-        return render_template(template, form=request.form, problem=str(error), **page), 400
-    flash(done)
-    return redirect(request.path if then is None else _page_of(then), 303)
+@blueprint.route("/delete/<key:key>", methods=["GET", "POST"])
+def delete(key: str) -> ResponseReturnValue:
+    if "opened" in request.form and key not in current.site().places:
+        flash("It is deleted.")  # By the first of two clicks, or by someone else.
+        return redirect(url_for("pages.home"), 303)
+
+    def read(site: Site) -> Values:
+        doomed = site.subtree(key)
+        if not all(map(current.rights_in(site).may_read, doomed)):
+            raise UsageError("It holds something that you may not read, so ask admin to delete it.")
+        return {"inside": str(len(doomed) - 1), "keys": digest(*doomed)}
+
+    def save(editor: Editor, sent: Submission) -> tuple[str, str]:
+        if sent.overtaken("keys"):
+            sent.warnings.append(
+                "What it holds has changed since you opened this form. "
+                f"The number of objects inside is now {sent.present['inside']}."
+            )
+        parent = editor.site.node(key).parent
+        editor.delete(key)
+        return "Deleted.", parent
+
+    return serve_form("delete", read, save, **about(key))
 
 
-def _page_of(key: str) -> str:
-    # Editors can shut themselves out of what they protect.
-    current.release()
-    node = current.site().nodes.get(key)
-    readable = node is not None and current.rights().facts(node).readable
-    return url_for("pages.view", key=key) if readable else url_for("pages.home")
+def _readers(site: Site, key: str) -> Values:
+    return {"readers": in_words(current.rights_in(site).readers_of(key))}
+
+
+def _warn_of_new_readers(sent: Submission) -> None:
+    if sent.overtaken("readers"):
+        sent.warnings.append(
+            "Who may read this has changed since you opened the form. "
+            f"It is now {sent.present['readers']}."
+        )
+
+
+def _as_form(node: Node) -> Values:
+    speakers = ("; ".join(speaker[:2]).removesuffix("; ") for speaker in node.speakers)
+    plain = {field: getattr(node, field) for field in _PLAIN_FIELDS}
+    return plain | {"speakers": "\n".join(speakers), "keywords": "\n".join(node.keywords)}
 
 
 def _content(form: Mapping[str, str]) -> dict[str, Any]:
     content: dict[str, Any] = {
-        field: form.get(field, "").replace("\r\n", "\n").strip() for field in _PLAIN_FIELDS
+        field: form[field].replace("\r\n", "\n").strip() for field in _PLAIN_FIELDS
     }
     if not content["title"]:
         raise UsageError("Give it a title.")
-    speakers = (line.partition(";") for line in _items(form.get("speakers", "")))
+    speakers = (line.partition(";") for line in items(form["speakers"]))
     content["speakers"] = [
         {"name": name.strip(), "affiliation": affiliation.strip()}
         for name, _, affiliation in speakers
     ]
-    content["keywords"] = _items(form.get("keywords", ""))
+    content["keywords"] = items(form["keywords"])
     return content
-
-
-def _items(text: str, separators: str = "\n") -> list[str]:
-    return [item.strip() for item in re.split(f"[{separators}]", text) if item.strip()]
-
-
-def _places(moving: str) -> list[tuple[str, str]]:
-    """Some readable categories and events, from the top down, to suggest as a new parent."""
-    site, rights = current.site(), current.rights()
-    keys, places = list(islice(site.children(TOP), SUGGESTIONS)), []
-    for key in keys:
-        node = site.nodes[key]
-        if key != moving and node.type in (CATEGORY, "event") and rights.facts(node).readable:
-            places.append((key, f"{node.title} ({node.type})"))
-            if node.type == CATEGORY:
-                keys.extend(islice(site.children(key), SUGGESTIONS - len(keys)))
-    return places

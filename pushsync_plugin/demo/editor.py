@@ -22,11 +22,6 @@ from pushsync_plugin.records import ANONYMOUS
 MAX_DEPTH = 2000
 
 
-class NoSuchObject(UsageError):
-    def __init__(self, key: str) -> None:
-        super().__init__(f'No object "{key}".')
-
-
 class Editor:
     """Edits within one transaction. A method that raises UsageError has changed nothing."""
 
@@ -34,11 +29,6 @@ class Editor:
         self.site = site
         self._sender = sender
         self._now = now
-
-    def node(self, key: str) -> Node:
-        if (node := self.site.nodes.get(key)) is None:
-            raise NoSuchObject(key)
-        return node
 
     def put(self, key: str, entry: object) -> bool:
         """Create or replace an object, given as in the JSON API. Return whether it is new."""
@@ -57,26 +47,24 @@ class Editor:
 
     def update(self, key: str, **fields: Any) -> None:
         """Change only these fields: `parent` moves it, `read` and `expires` protect it."""
-        self.node(key)
+        self.site.node(key)
         self._store({key: parse_fields(fields)})
 
     def delete(self, key: str) -> int:
         """Delete an object and all beneath it. Return how many that were."""
         site = self.site
-        edges = [(self.node(key).parent, key)]
-        for _, parent in edges:
-            edges.extend((parent, child) for child in site.children(parent))
-        for edge in edges:
-            site.edges.remove(edge)
-            site.guard.remove(edge[1])
-            del site.nodes[edge[1]], site.places[edge[1]]
-        site.size.change(-len(edges))
+        doomed = site.subtree(key)
+        for each in doomed:
+            site.edges.remove((site.place(each).parent, each))
+            site.guard.remove(each)
+            del site.nodes[each], site.places[each]
+        site.size.change(-len(doomed))
         signals.deleted.send(self._sender, key=key)
-        return len(edges)
+        return len(doomed)
 
     def attach(self, key: str, name: str, mime_type: str, content: IO[bytes]) -> None:
         """Make the whole of a seekable stream the object's file."""
-        node = self.node(key)
+        node = self.site.node(key)
         content.seek(0)
         digest = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
         described = (name, mime_type, content.seek(0, 2), digest)
@@ -89,7 +77,7 @@ class Editor:
         self._change(key, node, {"file": Upload(*described, blob)})
 
     def detach(self, key: str) -> None:
-        self._change(key, self.node(key), {"file": None})
+        self._change(key, self.site.node(key), {"file": None})
 
     def set_members(self, group_id: str, members: object) -> None:
         """Create the group if need be, and make these user ids its only members."""

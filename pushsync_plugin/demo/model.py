@@ -1,7 +1,7 @@
 """What the sample site keeps in its database."""
 
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 from urllib.parse import quote
 from zlib import crc32
@@ -9,6 +9,8 @@ from zlib import crc32
 from BTrees.Length import Length
 from BTrees.OOBTree import OOBTree, OOTreeSet
 from persistent import Persistent
+
+from pushsync_plugin.errors import UsageError
 
 ROOT_KEY = "conference-site"
 CATEGORY = "category"
@@ -21,6 +23,13 @@ ACCOUNTS = ("admin", "editor", "staff")
 SEARCH_AGENTS = {"public": "anonymous", "staff": STAFF}
 """The agent behind each search page, and whom it reads as."""
 VIEW_PATH = "/view/"
+LOOPBACK_NAMES = ("127.0.0.1", "localhost")
+_FETCHED_TOGETHER = 32
+
+
+class NoSuchObject(UsageError):
+    def __init__(self, key: str) -> None:
+        super().__init__(f'No object "{key}".')
 
 
 class Upload(NamedTuple):
@@ -96,14 +105,35 @@ class Site(Persistent):
         read, expires = (() if v is None else (v,) for v in (node.read, node.expires))
         self.places[key] = (node.type, node.parent, read, expires)
 
-    def place(self, key: str) -> Place | None:
+    def node(self, key: str) -> Node:
+        if (node := self.nodes.get(key)) is None:
+            raise NoSuchObject(key)
+        return node
+
+    def each(self, keys: Iterable[str]) -> Iterator[tuple[str, Node]]:
+        """Those that exist, with few round trips to the database and few in memory at once."""
+        found = ((key, node) for key in keys if (node := self.nodes.get(key)) is not None)
+        while some := list(islice(found, _FETCHED_TOGETHER)):
+            self._p_jar.prefetch([node._p_oid for _, node in some if node._p_changed is None])
+            yield from some
+            self._p_jar.cacheGC()
+
+    def place(self, key: str) -> Place:
         if (stored := self.places.get(key)) is None:
-            return None
+            raise NoSuchObject(key)
         type_, parent, read, expires = stored
         return Place(type_, parent, read[0] if read else None, expires[0] if expires else None)
 
     def children(self, parent: str, after: str | None = None) -> Iterator[str]:
         return _paired_with(self.edges, parent, after)
+
+    def subtree(self, key: str) -> list[str]:
+        """The key and all beneath it."""
+        self.place(key)
+        keys = [key]
+        for parent in keys:
+            keys.extend(self.children(parent))
+        return keys
 
     def has_children(self, parent: str) -> bool:
         return next(self.children(parent), None) is not None

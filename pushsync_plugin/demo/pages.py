@@ -1,7 +1,6 @@
 """The pages that browse and search the site."""
 
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Any
 
 from flask import Blueprint, render_template, request
@@ -60,7 +59,9 @@ def search(agent: str) -> ResponseReturnValue:
 
 
 @blueprint.app_template_filter()
-def when(moment: str | float, pattern: str = "%a %d %b %Y, %H:%M %Z") -> str:
+def when(moment: str | float) -> str:
+    """Always with its zone, since each object has its own."""
+    pattern = "%a %d %b %Y, %H:%M %Z"
     if isinstance(moment, str):
         return datetime.fromisoformat(moment).strftime(pattern)
     return datetime.fromtimestamp(moment, UTC).strftime(pattern)
@@ -88,14 +89,14 @@ def _find(name: str, query: str, offset: int) -> list[Any]:
 
 
 def _children(parent: str) -> dict[str, Any]:
-    """One page of readable children: pages follow the keys, and each is in order of time."""
+    """One page of readable children, in order of time."""
     site, rights = current.site(), current.rights()
-    keys = site.children(parent, request.args.get("after"))
-    everyone = ((key, node := site.nodes[key], rights.facts(node)) for key in keys)
-    shown = list(islice((each for each in everyone if each[2].readable), CHILDREN_PER_PAGE + 1))
-    after = shown[-2][0] if len(shown) > CHILDREN_PER_PAGE else None
-    children = sorted(shown[:CHILDREN_PER_PAGE], key=lambda each: _order(each[1]))
-    return {"children": children, "after": after}
+    readable = filter(rights.may_read, site.children(parent))
+    keys = [key for *_, key in sorted((*_order(node), key) for key, node in site.each(readable))]
+    first = max(request.args.get("after", 0, type=int), 0)
+    end = first + CHILDREN_PER_PAGE
+    children = [(key, node, rights.facts(node)) for key, node in site.each(keys[first:end])]
+    return {"children": children, "after": end if end < len(keys) else None}
 
 
 def _order(node: Node) -> tuple[float, str]:

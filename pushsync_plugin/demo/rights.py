@@ -1,9 +1,14 @@
 """Who may read what. The site's pages and pushsync's agents both ask here."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pushsync_plugin.demo.model import CATEGORY, TOP, Node, Place, Site
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, PUBLIC, Ancestor, Facts
+
+
+def in_words(readers: Sequence[str]) -> str:
+    return "anyone" if ANONYMOUS in readers else ", ".join(readers) or "administrators only"
 
 
 class Inheritance(NamedTuple):
@@ -40,6 +45,22 @@ class Rights:
         record_type = None if node.type == CATEGORY else node.type
         return Facts(record_type, ancestors, readable, readers, hidden, changes_at)
 
+    def may_read(self, key: str) -> bool:
+        return key in self._site.places and self.facts(self._site.place(key)).readable
+
+    def readers_of(self, key: str) -> tuple[str, ...]:
+        return self._beneath(key).readers
+
+    def end_of_reading(self, key: str) -> float | None:
+        """When it expires, itself or by inheriting from what does."""
+        ends = []
+        while key != TOP:
+            place = self._site.place(key)
+            if place.expires is not None:
+                ends.append(place.expires)
+            key = place.parent if place.read is None else TOP
+        return min(ends, default=None)
+
     def path_to(self, parent: str) -> tuple[Ancestor, ...]:
         """The readable ancestors of the parent's children."""
         if parent not in self._paths:
@@ -60,8 +81,7 @@ class Rights:
         trail = []
         key = parent
         while key not in self._handed_down:
-            if (node := self._site.place(key)) is None:
-                raise KeyError(key)
+            node = self._site.place(key)
             trail.append((key, node))
             key = node.parent
         for key, node in reversed(trail):

@@ -1,5 +1,6 @@
 """The sample site as pushsync's jobs see it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import islice, starmap
@@ -8,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from ZODB.POSException import POSKeyError
 
-from pushsync_plugin.demo.model import CATEGORY, TYPES, VIEW_PATH, Node, Upload, site_in
+from pushsync_plugin.demo.model import CATEGORY, LOOPBACK_NAMES, TYPES, Node, Upload, site_in
 from pushsync_plugin.demo.rights import Rights
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Snapshot
@@ -16,6 +17,9 @@ from pushsync_plugin.records import Facts, Failure, File, Page, Person, Record
 from pushsync_plugin.trees import walk_tree
 
 _MOST_COUNTED = 50_000
+_PAGE_OF_OBJECT = re.compile(
+    r"/(view|file|add|edit|upload|delete|protect|move|api/objects)/(?P<key>.+?)/*"
+)
 
 
 class SiteSnapshot(Snapshot):
@@ -38,8 +42,8 @@ class SiteSnapshot(Snapshot):
     def inspect(self, keys: Sequence[str], principal: str) -> dict[str, Facts | Failure]:
         self._connection.cacheGC()
         rights = self._rights_of(principal)
-        places = ((key, self._site.place(key)) for key in keys)
-        return {key: rights.facts(place) for key, place in places if place}
+        site = self._site
+        return {key: rights.facts(site.place(key)) for key in keys if key in site.places}
 
     def load(self, keys: Sequence[str], principal: str) -> dict[str, Record | Failure]:
         rights, find = self._rights_of(principal), self._site.nodes.get
@@ -79,9 +83,14 @@ class SiteSnapshot(Snapshot):
         return set(TYPES) - {CATEGORY}
 
     def key_for_url(self, url: str) -> str | None:
-        path = urlsplit(url).path
-        key = unquote(path.removeprefix(VIEW_PATH))
-        return key if path.startswith(VIEW_PATH) and key in self._site.nodes else None
+        url = url.strip()
+        try:
+            address = urlsplit(url if "://" in url or url.startswith("/") else f"//{url}")
+        except ValueError:
+            return None
+        ours = (None, urlsplit(self._site.base_url).hostname, *LOOPBACK_NAMES)
+        page = _PAGE_OF_OBJECT.fullmatch(address.path)
+        return unquote(page["key"]) if page and address.hostname in ours else None
 
     def _rights_of(self, principal: str) -> Rights:
         if principal not in self._rights:

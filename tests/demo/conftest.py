@@ -10,6 +10,8 @@ from ZODB.FileStorage import FileStorage
 
 from pushsync_plugin import signals
 from pushsync_plugin.demo.app import create_app
+from pushsync_plugin.demo.serving import furnish
+from tests.demo.visitor import Visitor
 
 SIGNALS = ("created", "modified", "moved", "deleted", "protection_changed", "membership_changed")
 
@@ -31,6 +33,13 @@ def api(app):
     client = app.test_client()
     client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {app.config['TOKEN']}"
     return client
+
+
+@pytest.fixture
+def editor(app, host):
+    """The editor, logged in to a site with the built-in programme."""
+    furnish(host)
+    return Visitor(app, "editor")
 
 
 @pytest.fixture

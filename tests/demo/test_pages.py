@@ -1,32 +1,9 @@
 import re
-from html import unescape
 from io import BytesIO
 
 import pytest
 
-from pushsync_plugin.demo.serving import furnish
-
-
-class Visitor:
-    def __init__(self, app, account=None):
-        self.client = app.test_client()
-        self.get = self.client.get
-        if account:
-            self.submit("/login", account=account)
-
-    def submit(self, path, **changes):
-        """Send a page's form as it was filled in, but for these changes."""
-        page = self.get(path).text
-        fields = re.findall(r'<input (?:type="hidden" )?name="(\w+)" value="([^"]*)"', page)
-        fields += re.findall(r'(?s)<textarea name="(\w+)"[^>]*>(.*?)</textarea>', page)
-        form = {name: unescape(value) for name, value in fields} | changes
-        return self.client.post(path, data=form)
-
-
-@pytest.fixture
-def editor(app, host):
-    furnish(host)
-    return Visitor(app, "editor")
+from tests.demo.visitor import Visitor
 
 
 def finds(visitor, host, page, words):
@@ -120,10 +97,15 @@ def test_logging_in_leads_only_to_this_site(app, onward, location):
     assert Visitor(app).submit(f"/login?next={onward}", account="admin").location == location
 
 
-def test_a_long_listing_goes_on_over_pages(api, tree):
+def test_a_long_listing_goes_on_over_pages_in_order_of_time_and_names_the_zone(api, tree):
     keys = [f"t{number}" for number in range(250)]
-    talks = [{"key": key, "type": "contribution", "parent": "event", "title": ""} for key in keys]
+    talk = {"type": "contribution", "parent": "event", "title": ""}
+    talks = [
+        talk | {"key": key, "start": f"{2000 + number}-01-01T09:00+02:00"}
+        for number, key in enumerate(keys)
+    ]
     api.post("/api/objects", json=talks)
     first = api.get("/view/event").text
     second = api.get("/view/event" + re.search(r'href="(\?after=[^"]+)"', first)[1]).text
-    assert sorted(re.findall(r'href="/view/(t\d+)"', first + second)) == sorted(keys)
+    assert re.findall(r'href="/view/(t\d+)"', first + second) == keys
+    assert "09:00 UTC+02:00" in first

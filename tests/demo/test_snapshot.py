@@ -107,3 +107,22 @@ def test_grants_match_exactly_what_the_site_shows(host, tree):
             for visitor in visitors:
                 for facts in snapshot.inspect(list(tree), visitor).values():
                     assert grants_match(snapshot.grants(visitor), facts) == facts.readable
+
+
+@pytest.mark.parametrize(
+    ("pasted", "key"),
+    [
+        ("http://127.0.0.1:8000/view/deleted", "deleted"),
+        (" localhost:8000/view/talk/ ", "talk"),
+        ("127.0.0.1:8000/edit/talk?x=1#top", "talk"),
+        ("/file/a%2F", "a/"),
+        ("HTTP://LOCALHOST:8001/api/objects/talk", "talk"),
+        ("https://elsewhere.example/view/talk", None),
+        ("http://127.0.0.1:8000/search?q=talk", None),
+        ("http://[/view/talk", None),
+        ("talk", None),
+    ],
+)
+def test_a_pasted_address_gives_its_key(host, tree, pasted, key):
+    with host.snapshot() as snapshot:
+        assert snapshot.key_for_url(pasted) == key
