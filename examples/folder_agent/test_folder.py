@@ -19,6 +19,9 @@ class Folder(Receiver):
         records = [json.loads(file.read_bytes()) for file in self.path.iterdir()]
         return [(record["key"], record["title"]) for record in records]
 
+    def content(self, key: str) -> list[str]:
+        return [file.read_text() for file in self.path.iterdir()]
+
     @contextmanager
     def outage(self) -> Iterator[None]:
         away = self.path.rename(self.path.with_name("away"))

@@ -1,7 +1,7 @@
 """The base class of every agent. `interfaces.IDataSyncAgent` says what each method promises."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 import orjson
 from zope.interface import implementer
 
-from pushsync_plugin.changes import Change, Held, Outcomes, Probe, Receipt
+from pushsync_plugin.agents.blame import TRIAL_KEY, Blame
+from pushsync_plugin.changes import Change, Held, Outcomes, Probe, Receipt, Refused, Unavailable
+from pushsync_plugin.errors import ReceiverError
 from pushsync_plugin.formats.json import JsonFormat, as_document
 from pushsync_plugin.interfaces import IDataSyncAgent
 from pushsync_plugin.records import Record
@@ -39,6 +41,8 @@ class DataSyncAgent(ABC):
     address_fields: ClassVar[tuple[str, ...]] = ("url",)
     connection_fields: ClassVar[tuple[str, ...]] = ()
     versioned: ClassVar[bool] = False
+    blame: Blame | None = None
+    """Set for the length of a `push`."""
 
     def __init__(self, settings: Any, context: AgentContext) -> None:
         self.settings = settings
@@ -55,6 +59,10 @@ class DataSyncAgent(ABC):
     def destination(cls, settings: Any, context: AgentContext) -> Path | str | None:
         parts = (getattr(settings, name, None) for name in cls.address_fields)
         return " ".join(str(part).rstrip("/") for part in parts if part) or None
+
+    @classmethod
+    def discard(cls, settings: Any, context: AgentContext) -> None:
+        return None
 
     @classmethod
     def can_rebuild(cls) -> bool:
@@ -78,6 +86,16 @@ class DataSyncAgent(ABC):
 
     def test(self) -> str:
         return "The settings are valid. This type of agent has no way to try its receiver."
+
+    def check_acceptance(self, version: int) -> None:
+        self.try_withdrawal(version)
+
+    def try_withdrawal(self, version: int) -> None:
+        """Withdraw a key that no record has, which every receiver must allow."""
+        answer = self.push([Change(TRIAL_KEY, version)])
+        outcome = answer[TRIAL_KEY] if isinstance(answer, Mapping) else answer
+        if isinstance(outcome, Refused | Unavailable):
+            raise ReceiverError(outcome.reason, retry_after=getattr(outcome, "retry_after", None))
 
     def probe(self) -> Probe | None:
         return None

@@ -13,6 +13,7 @@ import orjson
 from urllib3 import encode_multipart_formdata
 from zope import schema
 
+from pushsync_plugin.agents.blame import TRIAL_KEY
 from pushsync_plugin.agents.http import (
     HttpBatchAgent,
     IHttpBatchSettings,
@@ -132,10 +133,16 @@ class InvenioAgent(HttpBatchAgent):
             return f"Invenio accepts this client. From 1.1 on it must be able to call {site} back."
         return "Invenio accepts this client. With no callbacks, records count only as accepted."
 
-    def _upload(self, records: Sequence[bytes], ticket: str) -> Outcome:
+    def try_withdrawal(self, version: int) -> None:
+        # With no ticket, since a callback that we turn away makes Invenio's task fail.
+        outcome = self._upload([self.format.deletion(self.format.external_key(TRIAL_KEY))])
+        if isinstance(outcome, Refused):
+            raise RequestFailed(f'{outcome.reason} Check that it allows us the "collection".')
+
+    def _upload(self, records: Sequence[bytes], ticket: str = "") -> Outcome:
         file = "pushsync.xml", self.format.document(records), self.format.media_type
         form: dict[str, Any] = {"mode": _INSERT_OR_REPLACE, "file": file}
-        if callback_url := self._callback_url(ticket):
+        if callback_url := ticket and self._callback_url(ticket):
             form |= {"callback_url": callback_url, "nonce": ticket}
         reply = self._post(form)
         if reply.ok and reply.body.lstrip().startswith(b"[INFO]"):

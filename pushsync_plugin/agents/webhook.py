@@ -21,7 +21,7 @@ from pushsync_plugin.agents.http import (
     RequestFailed,
 )
 from pushsync_plugin.changes import Change, Outcomes
-from pushsync_plugin.errors import SettingError
+from pushsync_plugin.errors import ReceiverError, SettingError
 from pushsync_plugin.settings import fields_of
 
 _PREFIX = "whsec_"
@@ -52,9 +52,17 @@ class WebhookAgent(HttpBatchAgent):
     def test(self) -> str:
         reply = self._post(())
         if not reply.ok:
-            raise reply.failure()
+            raise _failure(reply)
         kind = "a signed" if self._signers else "an unsigned"
         return f"The receiver accepted {kind} batch of no records."
+
+    def check_acceptance(self, version: int) -> None:
+        # An endpoint may dislike an empty batch or a strange key, but hardly both.
+        if not (reply := self._post(())).ok:
+            try:
+                self.try_withdrawal(version)
+            except ReceiverError:
+                raise _failure(reply) from None
 
     def _post(self, changes: Sequence[Change]) -> Reply:
         now = datetime.now(UTC)
@@ -78,6 +86,15 @@ class WebhookAgent(HttpBatchAgent):
             return _signers(self.settings.secret)
         except SettingError as error:
             raise RequestFailed(str(error)) from None
+
+
+def _failure(reply: Reply) -> RequestFailed:
+    if not reply.blames_records:
+        return reply.failure()
+    return RequestFailed(
+        'The receiver refuses even a batch of no records, so check that "secret" is the one that '
+        f"it verifies signatures with. {reply.explain()}"
+    )
 
 
 def _entry(change: Change) -> bytes:

@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest.mock import PropertyMock, patch
 
 import pytest
 
 from pushsync_plugin.agents import DataSyncAgent
-from pushsync_plugin.changes import Delivered, Outcome, Pending, Refused, Unavailable
-from pushsync_plugin.errors import ReceiverError
+from pushsync_plugin.changes import Change, Delivered, Outcome, Pending, Refused, Unavailable
+from pushsync_plugin.errors import ReceiverError, RecordError
 from pushsync_plugin.records import PUBLIC, Ancestor, Person, Record
 from pushsync_plugin.testing.sender import Sender
 from pushsync_plugin.testing.suite import Suite, only_if
@@ -26,6 +28,13 @@ class Receiver(ABC):
     @abstractmethod
     def holdings(self) -> Iterable[tuple[str, str]]:
         """The key and title of each record that it holds now. A duplicate appears twice."""
+
+    def content(self, key: str) -> object:
+        """All that it holds of its only record, in any form whose `str` shows the words.
+
+        Without this, the suite sees only what the agent lists or renders.
+        """
+        return None
 
     @abstractmethod
     def outage(self) -> AbstractContextManager[object]:
@@ -55,6 +64,8 @@ class AgentConformance(Suite):
     agent_type: ClassVar[type[DataSyncAgent]] = DataSyncAgent  # type: ignore[type-abstract]
     can_refuse: ClassVar[bool] = True
     can_lose_replies: ClassVar[bool] = True
+    names_readers: ClassVar[bool] = True
+    """False if the receiver restricts records in some other way than by a list of readers."""
     patience: ClassVar[float] = 10
     """Seconds to wait for a receipt."""
 
@@ -110,6 +121,32 @@ class AgentConformance(Suite):
         _delivered(sender.send(self.record("a", "Old"), self.record("b", "Other")))
         _delivered(sender.send(self.record("a", "New")))
         _holds(receiver, {"a": "New", "b": "Other"})
+
+    def test_an_edit_leaves_no_field_stale(self, sender: Sender, receiver: Receiver) -> None:
+        plain = self.record("a")
+        for word, gone in (("bygone", "recent"), ("recent", "bygone"), ("", "recent")):
+            record = replace(plain, **_fields_saying(word)) if word else plain
+            _delivered(sender.send(record))
+            assert gone not in _held(sender, receiver, record), "An old value is still held."
+        with sender.agent() as agent:
+            for name, value in _fields_saying("recent").items():
+                edited = replace(plain, **{name: value})
+                if agent.render(edited) != agent.render(plain):
+                    assert agent.essence(edited) != agent.essence(plain), f"{name} would go stale."
+
+    def test_a_restricted_record_says_so(self, sender: Sender, receiver: Receiver) -> None:
+        public = self.record("a")
+        _delivered(sender.send(public))
+        for group, gone in (("bygone", "anonymous"), ("recent", "bygone")):
+            record = replace(public, readers=(f"group:{group}",))
+            with sender.agent() as agent:
+                if not _may_go(agent, record) or isinstance(sender.send(record)["a"], Refused):
+                    return  # It cannot leak.
+                assert _minds_readers(sender, agent, public, record), "Its readers are dropped."
+            held = _held(sender, receiver, record)
+            if self.names_readers and receiver.content("a") is not None:
+                assert group in held, "Its readers are dropped."
+                assert gone not in held, "Its old readers are still held."
 
     def test_a_withdrawal_removes_only_its_record(self, sender: Sender, receiver: Receiver) -> None:
         _delivered(sender.send(self.record("a"), self.record("ab", "Kept")))
@@ -239,6 +276,45 @@ class AgentConformance(Suite):
         fill(self.record("c", "C"))
         _delivered(sender.send("a"))
         _holds(receiver, {"b": "B", "c": "C"})
+
+
+def _fields_saying(word: str) -> dict[str, Any]:
+    return {
+        "description": word,
+        "text": word,
+        "url": f"https://example.org/{word}",
+        "path": (Ancestor("event-1", word, "event"),),
+        "location": word,
+        "people": (Person(word, word, "speaker"),),
+        "keywords": (word,),
+    }
+
+
+def _held(sender: Sender, receiver: Receiver, record: Record) -> str:
+    """What the only record at the receiver says, by the best witness that there is."""
+    _holds(receiver, {record.key: record.title})
+    with sender.agent() as agent:
+        content = receiver.content(record.key) or next(
+            (held.payload for held in agent.listing() or ()), None
+        )
+        return str(content or agent.render(record)).lower()
+
+
+def _may_go(agent: DataSyncAgent, record: Record) -> bool:
+    try:
+        agent.render(record)
+    except RecordError:
+        return False
+    return agent.takes(record) and "readers" not in agent.settings.omit
+
+
+def _minds_readers(sender: Sender, agent: DataSyncAgent, public: Record, record: Record) -> bool:
+    """Whether they are in the payload, or else `push` looks at them, say to set an ACL."""
+    if (payload := agent.render(record)) != agent.render(public):
+        return agent.essence(record) != agent.essence(public)
+    with patch.object(Record, "readers", PropertyMock(return_value=record.readers)) as readers:
+        agent.push([Change(record.key, sender.next_version(), record, payload, None, True, True)])
+    return readers.called
 
 
 def _delivered(outcomes: Mapping[str, Outcome]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pushsync_plugin.agents import AgentContext, DataSyncAgent
+from pushsync_plugin.agents.pushing import push
 from pushsync_plugin.changes import Change, Delivered, Outcome, Pending, Receipt, Unavailable
 from pushsync_plugin.errors import describe
 from pushsync_plugin.records import Record
@@ -126,16 +127,10 @@ class Sender:
 def _push(agent: DataSyncAgent, changes: Sequence[Change]) -> dict[str, Outcome]:
     try:
         agent.probe()
-        with ThreadPoolExecutor(1) as other_thread:
-            answer = other_thread.submit(agent.push, changes).result()
     except Exception as error:
-        answer = Unavailable(describe(error))
-    if not isinstance(answer, Mapping):
-        answer = dict.fromkeys((change.key for change in changes), answer)
-    left_out = Unavailable("The agent gave no outcome.")
-    outcomes = {change.key: answer.get(change.key, left_out) for change in changes}
-    assert all(isinstance(each, Outcome) for each in outcomes.values()), "push must return Outcomes"
-    return outcomes
+        return dict.fromkeys((change.key for change in changes), Unavailable(describe(error)))
+    with ThreadPoolExecutor(1) as other_thread:
+        return other_thread.submit(push, agent, changes).result()
 
 
 def _by_key(receipt: Receipt, keys: Sequence[str]) -> dict[str, Outcome]:

@@ -91,6 +91,9 @@ class Server(Receiver):
         citadel.lag = 0.05
         self.citadel, self.settings = citadel, citadel.settings
 
+    def content(self, key):
+        return self.citadel.documents
+
     def holdings(self):
         return titles(self.citadel)
 

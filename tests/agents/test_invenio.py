@@ -38,10 +38,12 @@ def connect(invenio, tmp_path):
 class TestInvenio12(AgentConformance):
     agent_type = InvenioAgent
     version = "1.2"
+    names_readers = False
 
     @pytest.fixture
     def receiver(self, invenio):
         invenio.version = self.version
+        invenio.settings["restricted_collection"] = "STAFF"
         return invenio
 
 

@@ -29,6 +29,9 @@ class File(Receiver):
         self.path = path
         self.settings = {"path": path, "timeout": 0.1}
 
+    def content(self, key):
+        return by_hand(self.path, "SELECT * FROM records")
+
     def holdings(self):
         return by_hand(self.path, "SELECT key, title FROM records")
 

@@ -16,6 +16,9 @@ class Hook(Receiver):
     def __init__(self, server):
         self.server, self.settings = server, server.settings
 
+    def content(self, key):
+        return self.server.records[key]
+
     def holdings(self):
         return [(key, record["title"]) for key, record in self.server.records.items()]
 
@@ -81,7 +84,7 @@ def test_one_bad_record_is_found_in_few_requests_each_with_its_own_id(server, se
         outcomes = sender.send(*(Record(f"k{n}", "event") for n in range(64)))
     assert isinstance(outcomes.pop("k40"), Refused)
     assert outcomes.keys() == server.records.keys()
-    assert len({each["webhook-id"] for each in server.headers}) == len(server.headers) == 13
+    assert len({each["webhook-id"] for each in server.headers}) == len(server.headers) == 14
 
 
 @pytest.mark.parametrize(

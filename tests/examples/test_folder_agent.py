@@ -45,7 +45,7 @@ def test_the_add_on_installs_delivers_and_conforms(terminal, packages):
     assert "One JSON file for each record" in terminal.run("pushsync agent types")
     # Alone in its folder, the test file can only import the installed package.
     report = terminal.run("cp examples/folder_agent/test_folder.py .; pytest -q test_folder.py")
-    assert "8 passed" in report
+    assert "10 passed" in report
 
 
 def test_a_broken_or_missing_add_on_keeps_its_backlog_and_stops_no_other(terminal, packages):

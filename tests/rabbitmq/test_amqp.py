@@ -50,6 +50,9 @@ class Consumer(Receiver):
         address = f"127.0.0.1:{self._broker.port}"
         hostile.relay(sock, address, lambda data: self._fault == "loss" and b'"event"' in data)
 
+    def content(self, key):
+        return self._latest[key]
+
     def holdings(self):
         for message in take(self._channel, self._queue):
             self._latest[message["key"]] = message.get("record")

@@ -49,6 +49,9 @@ class Invenio(Receiver):
         self.catch_up()
         return {key: r for key, r in self.stored.items() if "DELETED" not in r.get("980__c", ())}
 
+    def content(self, key):
+        return self.records[key]
+
     def holdings(self):
         return [(key, record["245__a"][0]) for key, record in self.records.items()]
 

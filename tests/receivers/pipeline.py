@@ -30,6 +30,9 @@ class Pipeline(Receiver):
                 if answering:
                     self.acknowledge(package, "".join(rows))
 
+    def content(self, key):
+        return [file.read_text() for file in self.packages()[-1].iterdir()]
+
     def holdings(self):
         return self.titles.items()
 

@@ -22,6 +22,8 @@ class WebhookReceiver:
         self.status = 204
         """Any but a 2xx is an outage."""
         self.loses_replies = False
+        self.bad_signature_status = 401
+        self.turned_away = 0
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.receiver = self
@@ -47,7 +49,8 @@ class WebhookReceiver:
                 Webhook(self.secret).verify(body, headers) if self.secret else json.loads(body)
             )
         except WebhookVerificationError:
-            return 401
+            self.turned_away += 1
+            return self.bad_signature_status
         with self._lock:
             self.headers.append(headers)
             if self.status >= 300:

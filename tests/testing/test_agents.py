@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -39,6 +40,9 @@ class Server(Receiver):
 
     def find(self, key):
         return next((row_id for row_id, row in self.rows.items() if row["key"] == key), None)
+
+    def content(self, key):
+        return self.rows[self.find(key)]
 
     def holdings(self):
         return [(row["key"], row["title"]) for row in self.rows.values()]
@@ -164,6 +168,55 @@ class RebuildsInPlace(Sound):
         return self
 
 
+class BlamesRecords(mistakes(Unavailable, Refused("down"))):
+    def check_acceptance(self, version):
+        return None
+
+
+class KeepsEmptiedFields(Sound):
+    def send(self, change):
+        if change.remote_id and change.record:
+            filled = {name: each for name, each in json.loads(change.payload).items() if each}
+            merged = self.server.rows[change.remote_id] | filled
+            change = change._replace(payload=json.dumps(merged))
+        return super().send(change)
+
+
+class OverlooksEdits(Sound):
+    def essence(self, record):
+        return super().essence(replace(record, location=""))
+
+
+class RendersNoReaders(Sound):
+    def render(self, record):
+        return super().render(replace(record, readers=()))
+
+
+class RestrictsBesideThePayload(RendersNoReaders):
+    def send(self, change):
+        self.server.is_locked = change.record and not change.record.public
+        return super().send(change)
+
+
+class TestReceiverThatShowsOnlyTitles(TestSound):
+    agent_type = RestrictsBesideThePayload
+
+    @pytest.fixture(autouse=True)
+    def without_content(self, monkeypatch):
+        monkeypatch.delattr(Server, "content")
+
+    def test_dropped_readers_are_still_noticed(self, receiver, tmp_path):
+        with (
+            closing(Sender(RendersNoReaders, {}, tmp_path)) as sender,
+            pytest.raises(AssertionError, match="readers are dropped"),
+        ):
+            self.test_a_restricted_record_says_so(sender, receiver)
+
+
+def without_readers(change):
+    return change._replace(payload=change.payload.replace(b'"group:bygone"', b""))
+
+
 def garble(change):
     return change._replace(payload=change.payload.decode("latin-1").encode())
 
@@ -172,7 +225,11 @@ FAULTS = {
     "swallows outages": (mistakes(Unavailable, DELIVERED), "an_outage_blames"),
     "swallows lost replies": (mistakes(Unavailable, DELIVERED), "a_lost_reply"),
     "swallows refusals": (mistakes(Refused, DELIVERED), "a_refused_record"),
-    "blames records for outages": (mistakes(Unavailable, Refused("down")), "an_outage_blames"),
+    "blames records for outages": (BlamesRecords, "an_outage_blames"),
+    "drops readers on the way": (distorts(without_readers), "a_restricted_record"),
+    "renders no readers": (RendersNoReaders, "a_restricted_record"),
+    "keeps emptied fields": (KeepsEmptiedFields, "an_edit_leaves"),
+    "overlooks edits of a field": (OverlooksEdits, "an_edit_leaves"),
     "blames the receiver for a record": (mistakes(Refused, Unavailable("no")), "a_refused_record"),
     "refuses whole batches": (RefusesWholeBatches, "a_refused_record"),
     "forgets ids": (distorts(lambda c: c._replace(remote_id=None)), "a_repeated_record"),

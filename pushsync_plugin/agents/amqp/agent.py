@@ -107,6 +107,9 @@ class AmqpAgent(DataSyncAgent):
             f"Consumers: {found.consumer_count:,}."
         )
 
+    def check_acceptance(self, version: int) -> None:
+        """A broker refuses a message only for its size, so consumers are spared a trial."""
+
     def close(self) -> None:
         self._broker.close()
 

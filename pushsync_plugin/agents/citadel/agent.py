@@ -9,12 +9,12 @@ import orjson
 from zope import schema
 
 from pushsync_plugin.agents.base import AgentContext
+from pushsync_plugin.agents.blame import TRIAL_KEY
 from pushsync_plugin.agents.citadel import documents
 from pushsync_plugin.agents.citadel.search import (
     GONE,
     JSON,
     SOME_FILE,
-    TRIAL,
     UNKNOWN,
     Copy,
     Search,
@@ -136,9 +136,12 @@ class CitadelAgent(HttpAgent):
         self._search.check_sight()
         return f"Citadel accepts the token, and shows it {total:,} records."
 
+    def check_acceptance(self, version: int) -> None:
+        self._search.delete(self._search.create_trial())
+
     def listing(self) -> Iterator[Held]:
         for document in self._search.everything():
-            if (key := documents.key_in(document)) and key != TRIAL:
+            if (key := documents.key_in(document)) and key != TRIAL_KEY:
                 yield Held(key, orjson.dumps(document), Copy.of(document).number)
 
     def same(self, held: bytes, payload: bytes) -> bool:

@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 
 import orjson
 
+from pushsync_plugin.agents.blame import TRIAL_KEY
 from pushsync_plugin.agents.citadel.documents import OWNER, as_document, key_in, kind_in, query_for
 from pushsync_plugin.agents.http import HttpAgent, Reply, RequestFailed
 from pushsync_plugin.changes import Change
@@ -21,7 +22,6 @@ from pushsync_plugin.records import Record
 JSON = {"Content-Type": "application/json", "Accept": "application/json"}
 GONE = (404, 410)
 SOME_FILE = UNKNOWN = "?"
-TRIAL = "pushsync-trial"
 
 _KEYS_IN_A_SEARCH = 100
 _MOST_HITS = 10_000
@@ -111,8 +111,8 @@ class Search:
         if not self._find(f"_access.read:{OWNER}", 1, _TEXT)[0]:
             self._try_out()
         else:
-            for left_behind in self._find(query_for([TRIAL]), _PAGE, _TEXT)[1]:
-                if key_in(left_behind) == TRIAL:
+            for left_behind in self._find(query_for([TRIAL_KEY]), _PAGE, _TEXT)[1]:
+                if key_in(left_behind) == TRIAL_KEY:
                     self.delete(Copy.of(left_behind))
         self._sees_restricted = True
 
@@ -121,15 +121,19 @@ class Search:
         if reply.status not in (204, *GONE):
             raise reply.unexpected() if reply.ok else reply.failure()
 
-    def _try_out(self) -> None:
-        """With no restricted record to be seen, make an empty one and look for it."""
-        trial = as_document(Record(TRIAL, "event", readers=()), self._agent.settings.url)
+    def create_trial(self) -> Copy:
+        """An empty record that nobody may read."""
+        trial = as_document(Record(TRIAL_KEY, "event", readers=()), self._agent.settings.url)
         reply = self._agent.request("POST", "api/records/", orjson.dumps(trial), JSON)
-        made = Copy.of(document_in(reply))
+        return Copy.of(document_in(reply))
+
+    def _try_out(self) -> None:
+        """With no restricted record to be seen, make one and look for it."""
+        made = self.create_trial()
         try:
             self.may_lag_from_now()
             self._let_it_catch_up()
-            found = self._find(query_for([TRIAL]), 1, _TEXT)[0]
+            found = self._find(query_for([TRIAL_KEY]), 1, _TEXT)[0]
         finally:
             self.delete(made)
         if not found:

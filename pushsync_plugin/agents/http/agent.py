@@ -130,7 +130,13 @@ class HttpAgent(DataSyncAgent):
                 time.sleep(pause)
                 reply = exchange()
         self._was_served |= reply.status != 429
+        if reply.blames_records:
+            self._stop_if_all_is_refused()
         return reply
+
+    def _stop_if_all_is_refused(self) -> None:
+        if self.blame and (outage := self.blame.note_refusal()):
+            raise RequestFailed(outage.reason, retry_after=outage.retry_after)
 
     def close(self) -> None:
         if session := vars(self).pop("_session", None):
@@ -172,6 +178,8 @@ class HttpBatchAgent(HttpAgent):
             part = waiting.pop()
             try:
                 answer = self.send(part)
+                if isinstance(answer, Refused):  # Perhaps in a reply whose status said nothing.
+                    self._stop_if_all_is_refused()
             except RequestFailed as failure:
                 answer = failure.outcome()
             if isinstance(answer, Refused) and len(part) > 1:
