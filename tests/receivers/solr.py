@@ -1,0 +1,76 @@
+"""A real Solr from conda-forge, installed on first use and run as an unprivileged user."""
+
+import shutil
+from urllib.parse import urlencode
+
+from tests.receivers.debian import free_ports
+from tests.receivers.java import JavaServer, install, java_home
+
+VERSION = "9.10.1"
+
+
+class Solr(JavaServer):
+    """Standalone, or with `cloud` a SolrCloud of one node. Its cores are in `home / "cores"`."""
+
+    def __init__(self, cloud=False, heap="384m", quick_start=True, modules=()):
+        self.cloud, self._heap, self._quick_start, self._modules = cloud, heap, quick_start, modules
+
+    @property
+    def url(self):
+        return f"http://{self.address}/solr"
+
+    def lay_out(self):
+        installed = install("apache-solr", VERSION)
+        for folder in ("bin", "lib", "server", *(f"modules/{name}" for name in self._modules)):
+            shutil.copytree(installed / folder, self.home / folder)
+        (self.home / "cores" / "configsets").mkdir(parents=True)
+        port, zookeeper = free_ports(2)
+        self.address = f"127.0.0.1:{port}"
+        options = "-XX:TieredStopAtLevel=1" * self._quick_start
+        if self.cloud:
+            (self.home / "cores" / "zoo.cfg").write_text(f"clientPort={zookeeper}\n{_ZOOKEEPER}")
+        environment = {
+            "SOLR_JAVA_HOME": java_home(),
+            "SOLR_HOME": str(self.home / "cores"),
+            "SOLR_PORT": str(port),
+            "SOLR_HOST": "127.0.0.1",
+            "SOLR_HEAP": self._heap,
+            "SOLR_MODULES": ",".join(self._modules),
+            "SOLR_OPTS": f"{options} -DSTOP.PORT=-1",
+            "SOLR_ULIMIT_CHECKS": "false",
+            "GC_TUNE": "-XX:+UseSerialGC",
+        }
+        return ["bash", "bin/solr", "start", "-f", *["-c"] * self.cloud], environment
+
+    def is_ready(self):
+        try:
+            return self.call("GET", "solr/admin/info/health")["status"] == "OK"
+        except (OSError, RuntimeError):
+            return False
+
+    def admin(self, action, **parameters):
+        kind = "collections" if self.cloud else "cores"
+        return self.call("GET", f"solr/admin/{kind}?{urlencode({'action': action} | parameters)}")
+
+    def search(self, index, query="*:*", **parameters):
+        """Each id's stored fields, for all that match."""
+        body = {"params": {"q": query, "rows": 10_000} | parameters}
+        found = self.call("POST", f"solr/{index}/select", body)["response"]["docs"]
+        return {document["id"]: document for document in found}
+
+    def indexes(self, prefix):
+        """The cores or collections whose names start so."""
+        names = self.admin("LIST")["collections"] if self.cloud else self.admin("STATUS")["status"]
+        return [name for name in names if name.startswith(prefix)]
+
+    def drop(self, name):
+        """Delete the core or the collection that a name leads to."""
+        if self.cloud:
+            collection = self.admin("LISTALIASES")["aliases"][name]
+            self.admin("DELETEALIAS", name=name)
+            self.admin("DELETE", name=collection)
+        else:
+            self.admin("UNLOAD", core=name, deleteInstanceDir="true")
+
+
+_ZOOKEEPER = "tickTime=2000\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\n"
