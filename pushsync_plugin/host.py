@@ -19,6 +19,7 @@ from pushsync_plugin.signals import Hint
 @implementer(ISnapshot)
 class Snapshot(ABC):
     rights_alter_content = True
+    loads_at_once = 25
     shows_all_ancestors = False
     extra_parts: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
@@ -93,6 +94,9 @@ class Host(ABC):
         self, key: str, fields: Mapping[str, Any], is_current: Callable[[Record], bool]
     ) -> bool:
         raise NotImplementedError("A host that names writable fields must write them.")
+
+    def search_obstacle(self) -> str | None:
+        return None
 
     def notify(self, subject: str, text: str) -> None:
         logging.getLogger("pushsync").warning("%s: %s", subject, text)

@@ -58,6 +58,9 @@ class IHost(Interface):
         If that is false or the object is gone, write nothing. Return whether it was written.
         """
 
+    def search_obstacle():
+        """Why pushsync cannot serve this host's search box just now, in a sentence, or None."""
+
     def notify(subject, text):
         """Tell the administrators, by mail where the host can and else in its log."""
 
@@ -79,6 +82,9 @@ class ISnapshot(Interface):
     )
     extra_parts = Attribute(
         "For a field of a record, the keys of `extra` that say the same. They are omitted with it."
+    )
+    loads_at_once = Attribute(
+        "How many keys one call of `load` gets. A batch ends early if its records are large."
     )
 
     def grants(principal):
@@ -154,6 +160,8 @@ class IDataSyncAgent(Interface):
         "the agent's own, secrets aside, sends everything again."
     )
     versioned = Attribute("Whether the receiver ignores a change older than what it has.")
+    failures_are_losses = Attribute("False if failed records leave the site's health good.")
+    stays_in_site = Attribute("True if the receiver is the site itself, so a copy has its own.")
 
     def check_settings(settings):
         """A class method: raise SettingError for values that do not go together."""
@@ -164,6 +172,9 @@ class IDataSyncAgent(Interface):
         It is a Path on this machine, or else text with no secret, and is equal for two agents
         that would overwrite each other's records. By default it is made of `address_fields`.
         """
+
+    def discard(settings, context):
+        """A class method, called once the agent is removed: delete what is the plugin's own."""
 
     def takes(record):
         """False for a record that the receiver has no place for, which is then out of scope."""
@@ -179,6 +190,13 @@ class IDataSyncAgent(Interface):
 
         Any change may be repeated, and withdrawing what is not there is a success. Bound each
         wait by `settings.timeout`, and start no request unless `context.may_send()`.
+        """
+
+    def check_acceptance(version):
+        """Raise ReceiverError if the receiver refuses even something harmless.
+
+        It is called before records are blamed, perhaps from within `push`. If it raises, their
+        refusals count as an outage. By default it withdraws a key that no record has.
         """
 
     def test():
@@ -219,6 +237,20 @@ class IDataSyncAgent(Interface):
 
     def close():
         """Release connections."""
+
+
+class ISearchable(Interface):
+    """An agent whose receiver can serve the site's search. `fulltext.query` has the types.
+
+    It renders with `render_document` and indexes `entry_of` each payload, both from
+    `fulltext.entries`. One instance answers many threads at once, for as long as a process lives.
+    """
+
+    def find(query, timeout):
+        """The Answer to a Query. Raise ReceiverError if the index is missing, outdated or slow."""
+
+    def languages(timeout):
+        """The values that the field `language` has in the index."""
 
 
 class IEnricher(Interface):

@@ -66,6 +66,8 @@ class Record:
     """The host's own fields, as plain JSON values."""
     audiences: Audiences = ()
     """Only where `readers` cannot say it all: a visitor needs one grant out of each of these."""
+    more_files: tuple[File, ...] = ()
+    """Files besides `file`. Their text is extracted too, and receivers get only that text."""
     within: tuple[str, ...] = ()
     """Set by the cycle where it shortens `path`: the keys that were in it. Never rendered."""
 
@@ -95,7 +97,7 @@ def flaw_of(record: Record) -> str | None:
     return None
 
 
-_NOT_OPTIONAL = ("key", "type", "audiences", "within")
+_NOT_OPTIONAL = ("key", "type", "audiences", "more_files", "within")
 OPTIONAL_FIELDS = tuple(each.name for each in fields(Record) if each.name not in _NOT_OPTIONAL)
 
 

@@ -13,6 +13,8 @@ class Freshness(NamedTuple):
     """False until the first export is complete, and while a lost index is refilled."""
     rights_wait: float
     """Seconds for which the oldest change of rights has waited to reach the receiver."""
+    behind: bool = False
+    """Some edit has not reached the receiver yet."""
 
 
 def freshness(host: Host, store: Store, agent: StoredAgent) -> Freshness:
