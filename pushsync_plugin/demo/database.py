@@ -30,12 +30,15 @@ SERVER_LOG = "zeo.log"
 START_TIMEOUT = 300
 # Each of some 50 agents has a connection for its job and one for its snapshot.
 POOL_SIZE = 128
+# For each connection. A count alone would keep thousands of long texts in memory.
+CACHE_BYTES = 16 * 2**20
 
 log = logging.getLogger("pushsync.demo")
 
 
 def open_database(folder: Path) -> Any:
-    return DB(FolderStorage(Attendance(folder)), pool_size=POOL_SIZE, cache_size=5000)
+    storage = FolderStorage(Attendance(folder))
+    return DB(storage, pool_size=POOL_SIZE, cache_size=5000, cache_size_bytes=CACHE_BYTES)
 
 
 class Attendance:

@@ -24,7 +24,7 @@ SEARCH_AGENTS = {"public": "anonymous", "staff": STAFF}
 """The agent behind each search page, and whom it reads as."""
 VIEW_PATH = "/view/"
 LOOPBACK_NAMES = ("127.0.0.1", "localhost")
-_FETCHED_TOGETHER = 32
+_FETCHED_TOGETHER = 64
 
 
 class NoSuchObject(UsageError):
@@ -114,9 +114,14 @@ class Site(Persistent):
         """Those that exist, with few round trips to the database and few in memory at once."""
         found = ((key, node) for key in keys if (node := self.nodes.get(key)) is not None)
         while some := list(islice(found, _FETCHED_TOGETHER)):
-            self._p_jar.prefetch([node._p_oid for _, node in some if node._p_changed is None])
+            self.fetch_ahead(node for _, node in some)
             yield from some
             self._p_jar.cacheGC()
+
+    def fetch_ahead(self, nodes: Iterable[Node]) -> None:
+        """Ask the database server at once for all that are not in memory."""
+        if ghosts := [node._p_oid for node in nodes if node._p_changed is None]:
+            self._p_jar.prefetch(ghosts)
 
     def place(self, key: str) -> Place:
         if (stored := self.places.get(key)) is None:

@@ -1,7 +1,7 @@
 """The sample site as pushsync's jobs see it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import islice, starmap
 from typing import Any
@@ -46,13 +46,11 @@ class SiteSnapshot(Snapshot):
         return {key: rights.facts(site.place(key)) for key in keys if key in site.places}
 
     def load(self, keys: Sequence[str], principal: str) -> dict[str, Record | Failure]:
-        rights, find = self._rights_of(principal), self._site.nodes.get
-        nodes = {key: node for key in keys if (node := find(key)) is not None}
-        if self._prefetch(nodes.values()):
-            parents = {self._site.places[key][1] for key in nodes}
-            self._prefetch(filter(None, map(find, parents)))
+        site, rights = self._site, self._rights_of(principal)
+        parents = {site.place(key).parent for key in keys if key in site.places}
+        site.fetch_ahead(filter(None, map(site.nodes.get, parents)))
         records: dict[str, Record | Failure] = {}
-        for key, node in nodes.items():
+        for key, node in site.each(keys):
             try:
                 records[key] = self._record(rights, key, node)
             except POSKeyError as error:
@@ -96,13 +94,6 @@ class SiteSnapshot(Snapshot):
         if principal not in self._rights:
             self._rights[principal] = Rights(self._site, principal, self._now)
         return self._rights[principal]
-
-    def _prefetch(self, nodes: Iterable[Node]) -> bool:
-        """Ask the server at once for all that are not in memory. Return whether any were not."""
-        ghosts = [node._p_oid for node in nodes if node._p_changed is None]
-        if len(ghosts) > 1:
-            self._connection.prefetch(ghosts)
-        return bool(ghosts)
 
     def _record(self, rights: Rights, key: str, node: Node) -> Record:
         return Record(

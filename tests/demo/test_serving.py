@@ -14,6 +14,8 @@ import requests
 from click.testing import CliRunner
 
 from pushsync_plugin.cli import main
+from pushsync_plugin.demo import database
+from pushsync_plugin.demo.app import create_app
 from pushsync_plugin.demo.database import SERVER_LOCK
 from pushsync_plugin.demo.host import open_host
 from pushsync_plugin.demo.locks import is_locked
@@ -110,3 +112,14 @@ def test_eight_editors_at_once_all_succeed(tmp_path, start_site):
     with ThreadPoolExecutor(8) as editors:
         assert {reply.status_code for reply in editors.map(edit, range(160))} == {200}
     assert site.request("DELETE", "/api/objects/top").json()["deleted"] == 122
+
+
+def test_long_texts_do_not_pile_up_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "CACHE_BYTES", 2**20)
+    talks = [EVENT | {"key": f"t{number}", "text": "x" * 100_000} for number in range(100)]
+    with closing(database.open_database(tmp_path)) as db:
+        host = create_app(db, tmp_path).extensions["pushsync"]
+        host.edit(lambda editor: editor.put_all(talks))
+        with host.snapshot() as snapshot:
+            assert len(snapshot.load([talk["key"] for talk in talks], "anonymous")) == 100
+            assert db.cacheSize() < 30
