@@ -15,14 +15,20 @@ from ZODB.FileStorage import FileStorage
 
 from pushsync_plugin.demo.app import create_app
 from pushsync_plugin.demo.host import open_host
+from pushsync_plugin.demo.programmes import read_programme
+from pushsync_plugin.demo.programmes.plain_text import plain_text
 
 TALKS_AN_EVENT = 24
 EVENTS_A_CATEGORY = 100
+REAL_TALKS = Path(__file__).parents[2] / "shared/data/fosdem-2024.xml"
 
 
 @cache
 def _prose():
-    """Words with the frequencies of a language."""
+    """The words of real talks if they are at hand, or else ones with a language's frequencies."""
+    if REAL_TALKS.exists():
+        talks = read_programme(REAL_TALKS).schedule.talks
+        return [word for talk in talks for word in plain_text(talk.abstract).split()]
     chance = random.Random(1)
     words = [chance.randbytes(chance.randint(1, 5)).hex() for _ in range(30_000)]
     weights = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
@@ -89,7 +95,7 @@ class _Counting(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         with self.server.changes.get_lock():
             self.server.changes.value += body.count(b'{"action":')
-        if b'"delete"' in body or b"MARKED" in body:
+        if b'"action":"delete"' in body or b"MARKED" in body:
             self.server.marked_at.value = time.time()
         time.sleep(float(self.path.strip("/") or 0))
         self.send_response(204)
