@@ -1,80 +1,81 @@
 """An agent's settings: the ones that all have, and how typed text becomes stored values."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from zope import schema
-from zope.interface import Interface
 from zope.schema import interfaces as problems
 
 from pushsync_plugin.errors import AgentUnavailable, SettingError, UsageError, unknown
-from pushsync_plugin.fields import ByteSize, DataPath, Lines, Seconds, Words
-from pushsync_plugin.parsing.quantities import parse_bytes, parse_count, parse_day, parse_seconds
+from pushsync_plugin.fields import Address, ByteSize, DataPath, Lines, Schema, Seconds, Words, parse
+from pushsync_plugin.parsing.addresses import hide_tokens, lacks_tokens, without_tokens
+from pushsync_plugin.parsing.quantities import format_bytes
 from pushsync_plugin.parsing.rules import parse_rule
 from pushsync_plugin.records import OPTIONAL_FIELDS
 
 _DAY = 86400.0
 _FROM_ENVIRONMENT = "env:"
 _LONGEST_VALUE = 100_000
-_TRUTH = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "n", "off", "0"), False
-)
+
+LEFT_OUT = _FROM_ENVIRONMENT
+"""Stands in for a secret that a loaded file lacks. It names no variable, so nothing is sent."""
 
 
-class IAgentSettings(Interface):
+class IAgentSettings(Schema):
     """The settings of every agent. An agent's own schema extends this."""
 
-    every = Seconds(
+    every: float = Seconds(
         title="Interval", description="Seconds between cycles.", default=5.0, min=0.05, max=7 * _DAY
     )
-    timeout = Seconds(
+    timeout: float = Seconds(
         title="Time-out",
         description="Seconds to wait for one request to the receiver.",
         default=30.0,
         min=0.1,
         max=3600.0,
     )
-    limit = schema.Int(
+    limit: int = schema.Int(
         title="Limit", description="Most records sent in a cycle; 0 for all.", default=0, min=0
     )
-    batch = schema.Int(
+    batch: int = schema.Int(
         title="Batch size",
         description="Most records sent at once.",
         default=1_000,
         min=1,
         max=10_000,
     )
-    max_record_size = ByteSize(
+    max_record_size: int = ByteSize(
         title="Largest record",
         description="A record that renders larger than this, not counting its file, fails.",
         default=5_000_000,
         min=1,
         max=100_000_000,
     )
-    sweep = Seconds(
+    sweep: float = Seconds(
         title="Sweep interval",
         description="Seconds between searches for edits that fired no signal.",
         default=_DAY,
         min=1.0,
         max=366 * _DAY,
     )
-    omit = Words(
+    omit: tuple[str, ...] = Words(
         title="Fields left out",
         description="Fields of a record that are never sent.",
         choices=OPTIONAL_FIELDS,
     )
-    under = Words(
+    under: tuple[str, ...] = Words(
         title="Scope",
         description='Keys of the categories or folders to cover. Empty or "*" is the whole site.',
     )
-    outside = Words(
+    outside: tuple[str, ...] = Words(
         title="Left out of the scope",
         description="Keys of categories or folders whose content is never sent.",
     )
-    rules = Lines(
+    rules: tuple[str, ...] = Lines(
         title="Rules",
         description='Send only what matches one of these, such as "added image/* >5MB".',
         constraint=lambda rules: all(parse_rule(rule) for rule in rules),
@@ -94,6 +95,10 @@ def is_secret(field: Any) -> bool:
     return isinstance(field, schema.Password)
 
 
+def is_required(field: Any) -> bool:
+    return field.required and field.default is None
+
+
 def as_text(field: Any, value: Any) -> str:
     """A value as a user would type it."""
     if value is None:
@@ -102,15 +107,48 @@ def as_text(field: Any, value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, tuple | list | set):
         return getattr(field, "joiner", Lines.joiner).join(map(str, value))
+    if isinstance(field, ByteSize) and isinstance(value, int):
+        return format_bytes(value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def as_shown(field: Any, value: Any) -> Any:
+    """A stored value, other than a secret, as a page or a saved file may have it."""
+    return without_tokens(value) if isinstance(field, Address) else value
+
+
+def hide_secrets(interface: Any, settings: Any, text: str) -> str:
+    """A message without the secrets of these settings, or the tokens in their addresses."""
+    for name, field in fields_of(interface).items():
+        value = getattr(settings, name, None)
+        if value and is_secret(field):
+            text = text.replace(value, "[secret]")
+        elif value and isinstance(field, Address):
+            text = hide_tokens(value, text)
+    return text
+
+
+def names_variable(secret: str) -> bool:
+    """Whether a stored secret is only the name of an environment variable, and so safe to show."""
+    return secret.startswith(_FROM_ENVIRONMENT)
+
+
+def absolute_path(text: str) -> str:
+    return os.path.abspath(os.path.expanduser(text))
+
+
+@dataclass(frozen=True)
+class AsIs:
+    """A value from a saved file that is stored though it could not be typed."""
+
+    value: Any
 
 
 def update_settings(
     interface: Any,
     stored: Mapping[str, Any],
     typed: Mapping[str, Any],
-    *,
-    confine_to: Path | None = None,
+    locate: Callable[[str], str] = absolute_path,
 ) -> dict[str, Any]:
     """The stored values with the typed ones applied. An empty one returns to its default."""
     fields = fields_of(interface)
@@ -120,15 +158,18 @@ def update_settings(
         name = next((name for name in fields if name.lower() == plain), None)
         if name is None:
             raise SettingError(spelling, unknown("setting", spelling, fields))
-        if isinstance(raw, list) and not isinstance(fields[name], schema.Collection):
+        field = fields[name]
+        if isinstance(raw, list) and not isinstance(field, schema.Collection):
             raw = raw[-1] if raw else None  # Given twice, as an option can be.
-        text = as_text(fields[name], raw)
-        if not text.strip():
+        text = as_text(field, raw)
+        if isinstance(raw, AsIs):
+            values[name] = raw.value
+        elif not text.strip():
             values.pop(name, None)
-        elif text != values.get(name):
-            values[name] = _parse(fields[name], text, confine_to)
+        elif not values.get(name) or text != as_shown(field, values[name]):
+            values[name] = _parse(field, text, locate)
     for name, field in fields.items():
-        if field.required and field.default is None and name not in values:
+        if is_required(field) and name not in values:
             raise SettingError(name, f'The setting "{name}" is required: {field.title}.')
     return values
 
@@ -137,35 +178,69 @@ def with_defaults(interface: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
     return {name: stored.get(name, field.default) for name, field in fields_of(interface).items()}
 
 
+def with_short_paths(interface: Any, values: Mapping[str, Any], data_dir: Path) -> dict[str, Any]:
+    """Paths inside the data folder are stored relative to it, so a copy of a site has its own."""
+    shortened = dict(values)
+    for name, path in _paths(interface, values).items():
+        for folder in (data_dir.absolute(), data_dir.resolve()):
+            if path.is_relative_to(folder):
+                shortened[name] = str(path.relative_to(folder))
+    return shortened
+
+
+def with_full_paths(interface: Any, stored: Mapping[str, Any], data_dir: Path) -> dict[str, Any]:
+    paths = _paths(interface, stored)
+    return {**stored, **{name: str(data_dir.resolve() / path) for name, path in paths.items()}}
+
+
+def _paths(interface: Any, values: Mapping[str, Any]) -> dict[str, Path]:
+    names = (name for name in values if isinstance(interface.get(name), DataPath))
+    return {name: Path(str(values[name])) for name in names if values[name]}
+
+
 class _Resolved(SimpleNamespace):
     def __repr__(self) -> str:
         # Error trackers, such as Indico's, record the local variables of a traceback.
         return f"<settings: {', '.join(vars(self))}>"
 
 
-def resolve_settings(interface: Any, stored: Mapping[str, Any]) -> SimpleNamespace:
-    """What an agent works with: defaults filled in, and secrets read from the environment."""
-    values = with_defaults(interface, stored)
-    for name, value in values.items():
-        if is_secret(interface[name]) and value and value.startswith(_FROM_ENVIRONMENT):
+def plain_settings(interface: Any, stored: Mapping[str, Any], data_dir: Path = Path()) -> Any:
+    """An object with the schema's attributes: defaults filled in, and paths in full."""
+    return _Resolved(**with_defaults(interface, with_full_paths(interface, stored, data_dir)))
+
+
+def resolve_settings(interface: Any, stored: Mapping[str, Any], data_dir: Path = Path()) -> Any:
+    """What an agent works with: the plain settings, with secrets read from the environment."""
+    settings = plain_settings(interface, stored, data_dir)
+    for name, value in stored.items():
+        field = interface.get(name)
+        if is_left_out(field, value):
+            raise AgentUnavailable(f'The saved file left a secret out of "{name}". Set it again.')
+        if value and is_secret(field) and names_variable(value):
             variable = value.removeprefix(_FROM_ENVIRONMENT)
             if not os.environ.get(variable):
                 raise AgentUnavailable(f'The variable {variable}, for "{name}", is not set.')
-            values[name] = os.environ[variable]
-    return _Resolved(**values)
+            setattr(settings, name, os.environ[variable])
+    return settings
 
 
-def names_variable(secret: str) -> bool:
-    """Whether a stored secret is only the name of an environment variable, and so safe to show."""
-    return secret.startswith(_FROM_ENVIRONMENT)
+def is_left_out(field: Any, value: Any) -> bool:
+    if isinstance(field, Address):
+        return lacks_tokens(value or "")
+    return is_secret(field) and value == LEFT_OUT
 
 
-def _parse(field: Any, text: str, confine_to: Path | None) -> Any:
+def _parse(field: Any, text: str, locate: Callable[[str], str]) -> Any:
     name = field.__name__
     try:
         if len(text) > _LONGEST_VALUE:
             raise UsageError(f"It is longer than {_LONGEST_VALUE:,} characters.")
-        value = _convert(field, text, confine_to)
+        text.encode()  # Bytes from a shell that are not text would fail later, at the receiver.
+        value = _parse_secret(text) if is_secret(field) else parse(field, text.strip())
+        if isinstance(field, DataPath):
+            value = locate(value)
+        elif isinstance(getattr(field, "value_type", None), DataPath):
+            value = type(value)(map(locate, value))
         field.validate(value)
     except UsageError as error:
         raise SettingError(name, f'Setting "{name}": {error}') from None
@@ -174,62 +249,17 @@ def _parse(field: Any, text: str, confine_to: Path | None) -> Any:
     return value
 
 
-def _convert(field: Any, text: str, confine_to: Path | None) -> Any:
-    text.encode()  # Bytes from a shell that are not text would fail later, at the receiver.
-    if is_secret(field):
-        if names_variable(text) and not text.startswith(f"{_FROM_ENVIRONMENT}PUSHSYNC_"):
-            raise UsageError("The variable's name must start with PUSHSYNC_.")
-        return text.strip("\r\n")
-    text = text.strip()
-    match field:
-        case Seconds():
-            return parse_seconds(text)
-        case ByteSize():
-            return parse_bytes(text)
-        case schema.Bool():
-            if text.lower() not in _TRUTH:
-                raise UsageError(f'"{text}" is neither yes nor no.')
-            return _TRUTH[text.lower()]
-        case schema.Int():
-            return parse_count(text)
-        case schema.Date():
-            return parse_day(text)
-        case schema.Choice():
-            return _choose(text, {str(term.value): term.value for term in field.vocabulary})
-        case DataPath():
-            return _locate(text, confine_to)
-        case Words():
-            words = filter(None, map(str.strip, field.separators.split(text)))
-            choices = {choice: choice for choice in field.choices}
-            return tuple(dict.fromkeys(_choose(w, choices) if choices else w for w in words))
-        case schema.Tuple() | schema.List() | schema.Set():
-            words = filter(None, map(str.strip, Words.separators.split(text)))
-            return field._type(_convert(field.value_type, word, confine_to) for word in words)
-    if not hasattr(field, "fromUnicode"):
-        raise UsageError(f"The agent's schema makes it a {type(field).__name__}, which is no text.")
-    return field.fromUnicode(text)
-
-
-def _choose(text: str, choices: Mapping[str, Any]) -> Any:
-    for spelling, value in choices.items():
-        if spelling.lower() == text.lower():
-            return value
-    raise UsageError(unknown("choice", text, choices))
-
-
-def _locate(text: str, confine_to: Path | None) -> str:
-    if confine_to is None:
-        return os.path.abspath(os.path.expanduser(text))
-    path = (confine_to / text).resolve()
-    if confine_to.resolve() not in path.parents:
-        raise UsageError("A path set through the web must lie inside the plugin's data folder.")
-    return str(path)
+def _parse_secret(text: str) -> str:
+    if names_variable(text) and not text.startswith(f"{_FROM_ENVIRONMENT}PUSHSYNC_"):
+        raise UsageError("The variable's name must start with PUSHSYNC_.")
+    return text.strip("\r\n")  # A space may be a part of it.
 
 
 def _explain(field: Any, error: Exception) -> str:
+    unit = " seconds" if isinstance(field, Seconds) else ""
     if isinstance(error, problems.TooSmall):
-        return f"It must be at least {as_text(field, field.min)}."
+        return f"It must be at least {as_text(field, field.min)}{unit}."
     if isinstance(error, problems.TooBig):
-        return f"It must be at most {as_text(field, field.max)}."
+        return f"It must be at most {as_text(field, field.max)}{unit}."
     # The error's own text would repeat the value, which may be a secret.
     return f"This value is not allowed. {field.description}".strip()

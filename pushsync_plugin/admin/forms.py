@@ -13,13 +13,16 @@ from zope import schema
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.control.configuring import AgentDescription
+from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.errors import SettingError, UsageError
 from pushsync_plugin.fields import DataPath, Lines, Words
 from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.settings import (
     COMMON_SETTINGS,
+    LEFT_OUT,
     as_text,
     fields_of,
+    is_required,
     is_secret,
     update_settings,
     with_defaults,
@@ -128,7 +131,7 @@ class AgentForm(BaseForm):
             if (name in typed or name not in stored) and not self[f"setting-{name}"].errors:
                 try:
                     one = {name: typed.get(name, "")}
-                    update_settings(interface, others, one, confine_to=data_dir)
+                    update_settings(interface, others, one, lambda text: WEB.locate(text, data_dir))
                 except SettingError as error:
                     self.blame(error)
 
@@ -145,7 +148,7 @@ class AgentForm(BaseForm):
             return _GROUPS[2] if name in _SELECTION else _GROUPS[3]
         # A key's password goes with its key, and a user name with its password.
         incidental = name.startswith(self.agent_type.connection_fields) and name != "username"
-        return _GROUPS[1] if incidental and not _is_required(self.schema[name]) else _GROUPS[0]
+        return _GROUPS[1] if incidental and not is_required(self.schema[name]) else _GROUPS[0]
 
     def _setting(self, name: str) -> Setting:
         definition, field = self.schema[name], self[f"setting-{name}"]
@@ -156,15 +159,17 @@ class AgentForm(BaseForm):
             notes.append("It must lie in the plugin's data folder.")
         if self._is_secret(name):
             state = self._secret_state(name)
-            notes.append(state or "It is never shown again. It may be env:PUSHSYNC_NAME.")
+            notes.append(state or "It is never shown again.")
             forget = self[f"forget-{name}"] if state else None
         elif self.conflict and name in self.changes():
             notes.append(f"Saved now: {self._saved_text(name) or 'the default'}")
-        return Setting(field, _is_required(definition), notes, forget)
+        return Setting(field, is_required(definition), notes, forget)
 
     def _secret_state(self, name: str) -> str:
         if name in self.secrets:
             return "What you typed is kept, though not shown."
+        if self.saved and self.saved.settings.get(name) == LEFT_OUT:
+            return "The saved file left it out. Type it."
         if self.saved and name in self.saved.settings:
             return f"It is read from {self.saved.settings[name]}. Leave this empty to keep that."
         if self.saved and name in self.saved.secrets:
@@ -179,10 +184,6 @@ class AgentForm(BaseForm):
             return ""
         field, value = self.schema[name], self.saved.settings.get(name)
         return "\n".join(value or ()) if isinstance(field, Lines) else as_text(field, value)
-
-
-def _is_required(field: Any) -> bool:
-    return field.required and field.default is None
 
 
 def _input_for(field: Any) -> Any:

@@ -16,12 +16,14 @@ from pushsync_plugin.cli.site import Site, pass_site
 def save(site: Site, file: IO[bytes], names: Sequence[str]) -> None:
     """Save agents' settings to a file, without their secrets.
 
-    With no name, all agents are saved. A FILE of "-" is standard output.
+    With no name, all agents and the extractors' broker are saved. A FILE of "-" is standard output.
     """
     from pushsync_plugin.control.transfer import save_agents
+    from pushsync_plugin.extractors.bindings import Extractors
 
+    broker = None if names else Extractors(site.host)
     names = list(dict.fromkeys(names)) or site.manager.agent_names()
-    content = save_agents(site.manager, names)
+    content = save_agents(site.manager, names, broker)
     file.write(content)
     click.echo(f"Saved: {', '.join(names) or 'no agents'}.", err=True)
 
@@ -33,6 +35,10 @@ def save(site: Site, file: IO[bytes], names: Sequence[str]) -> None:
 def load(site: Site, file: IO[bytes], replace: bool) -> None:
     """Add the agents from a saved file. They start paused."""
     from pushsync_plugin.control.transfer import load_agents
+    from pushsync_plugin.extractors.bindings import Extractors
 
-    for sentence in load_agents(site.manager, file, replace=replace):
-        click.echo(printable(sentence))
+    outcomes = load_agents(site.manager, file, Extractors(site.host), replace=replace)
+    for outcome in outcomes:
+        click.echo(printable(outcome.sentence), err=outcome.failed)
+    if any(outcome.failed for outcome in outcomes):
+        raise click.exceptions.Exit(1)

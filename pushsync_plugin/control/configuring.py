@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.registry import agent_type_names, load_agent_type
+from pushsync_plugin.control.origin import TRUSTED, WEB, Origin
 from pushsync_plugin.errors import AgentUnavailable, SettingError, UsageError, unknown
 from pushsync_plugin.host import Host
 from pushsync_plugin.parsing.quantities import parse_day
@@ -17,12 +17,15 @@ from pushsync_plugin.parsing.rules import parse_rule
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING
 from pushsync_plugin.settings import (
     COMMON_SETTINGS,
+    AsIs,
     IAgentSettings,
-    fields_of,
+    as_shown,
     is_secret,
     names_variable,
+    plain_settings,
     update_settings,
     with_defaults,
+    with_full_paths,
 )
 from pushsync_plugin.storage.agent import Configuration, StoredAgent
 
@@ -38,7 +41,7 @@ class AgentDescription:
     type: str
     principal: str
     settings: dict[str, Any]
-    """What was set, with no defaults. Of a secret, only a reference to a variable shows."""
+    """What was set, with no defaults. Of a secret, only the name of its variable shows."""
     defaults: dict[str, Any]
     secrets: tuple[str, ...]
     """The names of the secrets that are set and hidden."""
@@ -47,29 +50,36 @@ class AgentDescription:
     revision: int
 
 
-def describe_agent(agent: StoredAgent) -> AgentDescription:
+def describe_agent(agent: StoredAgent, data_dir: Path | None = None) -> AgentDescription:
+    """With `data_dir`, paths inside that folder are given in full."""
     configuration = agent.configuration
-    stored = configuration.settings
     try:
-        fields = fields_of(load_agent_type(configuration.type).schema)
+        schema = load_agent_type(configuration.type).schema
     except AgentUnavailable:
-        fields = fields_of(IAgentSettings)  # Any of its own settings could be a secret.
-    hidden = tuple(
-        name
-        for name, value in stored.items()
-        if name not in fields or (is_secret(fields[name]) and not names_variable(value))
+        schema = IAgentSettings  # Any of its own settings could be a secret.
+    stored = configuration.settings
+    shown = shown_settings(
+        schema, with_full_paths(schema, stored, data_dir) if data_dir else stored
     )
     return AgentDescription(
         agent.name,
         configuration.type,
         configuration.principal,
-        {name: value for name, value in stored.items() if name not in hidden},
-        {name: field.default for name, field in fields.items()},
-        hidden,
+        shown,
+        with_defaults(schema, {}),
+        tuple(name for name in stored if name not in shown),
         configuration.paused,
         configuration.since,
         configuration.revision,
     )
+
+
+def shown_settings(schema: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: as_shown(schema[name], value)
+        for name, value in stored.items()
+        if name in schema and (not is_secret(schema[name]) or names_variable(value))
+    }
 
 
 def draft(
@@ -78,7 +88,7 @@ def draft(
     agent_type: str,
     principal: str | None,
     settings: Mapping[str, Any] | None,
-    from_web: bool,
+    origin: Any,
 ) -> Configuration:
     """A checked configuration: a new one, or the saved agent's with these changes."""
     old = saved.configuration if saved else None
@@ -91,7 +101,8 @@ def draft(
         principal = old.principal if old else ANONYMOUS
     else:
         principal = checked_principal(host, principal)
-    values = checked_settings(host, loaded, old.settings if old else {}, settings or {}, from_web)
+    origin = WEB if origin is True else origin or TRUSTED  # Until the manager takes an Origin.
+    values = checked_settings(host, loaded, old.settings if old else {}, settings or {}, origin)
     return Configuration(agent_type, principal, values, host.identity, None)
 
 
@@ -144,22 +155,19 @@ def checked_settings(
     agent_type: type[DataSyncAgent],
     stored: Mapping[str, Any],
     typed: Mapping[str, Any],
-    from_web: bool,
+    origin: Origin,
 ) -> dict[str, Any]:
-    confine_to: Path | None = host.data_dir if from_web else None
-    values = update_settings(agent_type.schema, stored, typed, confine_to=confine_to)
+    schema, folder = agent_type.schema, host.data_dir
+    before = with_full_paths(schema, stored, folder)
+    values = update_settings(schema, before, typed, lambda text: origin.locate(text, folder))
     for field in values.keys() & {"under", "outside"}:
-        known = ("*", *stored.get(field, ()))
-        values[field] = tuple(
-            k if k in known else checked_key(host, k, field) for k in values[field]
-        )
+        if not isinstance(typed.get(field), AsIs):
+            known = ("*", *stored.get(field, ()))
+            keys = (k if k in known else checked_key(host, k, field) for k in values[field])
+            values[field] = tuple(keys)
     _check_types(host, set(values.get("rules", ())).difference(stored.get("rules", ())))
-    changed = changed_settings(agent_type, stored, values)
-    if from_web and not changed.isdisjoint(agent_type.address_fields):
-        for name in stored.keys() & values.keys() - typed.keys():
-            if is_secret(agent_type.schema[name]):
-                raise SettingError(name, "The address has changed, so type this secret again.")
-    agent_type.check_settings(SimpleNamespace(**with_defaults(agent_type.schema, values)))
+    origin.check_secrets(host, agent_type, stored, values, typed)
+    agent_type.check_settings(plain_settings(schema, values, folder))
     return values
 
 

@@ -1,187 +1,245 @@
-"""Agents' settings as a JSON file, without their secrets."""
+"""Saves settings to a file without their secrets, and loads them again."""
 
-import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
-from functools import partial
-from pathlib import Path
-from typing import IO, Any, get_origin
+from collections.abc import Iterable, Mapping
+from typing import IO, Any, NamedTuple, Protocol
 
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.control import configuring
-from pushsync_plugin.control.configuring import AgentDescription
 from pushsync_plugin.control.manager import DataSyncAgentManager
-from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError, describe, unknown
-from pushsync_plugin.fields import DataPath
-from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.settings import as_text, fields_of, is_secret
+from pushsync_plugin.control.origin import TRUSTED, AgentType, Origin, address_of
+from pushsync_plugin.control.settings_file import (
+    FORMAT,
+    SavedAgent,
+    SavedSettings,
+    SettingsFile,
+    read_file,
+    write_file,
+)
+from pushsync_plugin.errors import AgentUnavailable, NotEnabled, PushSyncError, UsageError, unknown
+from pushsync_plugin.fields import Address, Words
+from pushsync_plugin.host import Host
+from pushsync_plugin.settings import (
+    LEFT_OUT,
+    AsIs,
+    as_shown,
+    as_text,
+    fields_of,
+    is_left_out,
+    is_secret,
+    names_variable,
+    update_settings,
+    with_full_paths,
+    with_short_paths,
+)
+from pushsync_plugin.storage.agent import Configuration
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.store import MOST_AGENTS
 
-FORMAT = "pushsync agents 1"
-LARGEST_FILE = 5_000_000
+
+class Loaded(NamedTuple):
+    sentence: str
+    failed: bool = False
 
 
-@dataclass
-class _Entry:
-    name: str = ""
-    type: str = ""
-    principal: str = ANONYMOUS
-    from_now: bool = False
-    settings: dict[str, Any] = field(default_factory=dict)
-    secrets: list[str] = field(default_factory=list)
-    """The names of the secrets that were left out."""
+class BrokerKeeper(Protocol):
+    """Keeps the settings of the extractors' broker, which belong to no agent."""
+
+    def save_broker(self) -> SavedSettings | None: ...
+
+    def load_broker(self, saved: SavedSettings, origin: Origin) -> Loaded: ...
 
 
-def save_agents(manager: DataSyncAgentManager, names: Iterable[str]) -> bytes:
-    entries = [vars(_entry_of(manager.describe(name), manager.host.data_dir)) for name in names]
-    document = {"format": FORMAT, "agents": entries}
-    text = json.dumps(document, indent=2, ensure_ascii=False, default=partial(as_text, None))
-    return f"{text}\n".encode()
+def save_agents(
+    manager: DataSyncAgentManager, names: Iterable[str], broker: BrokerKeeper | None = None
+) -> bytes:
+    agents = []
+    with open_store(manager.host) as (_, store):
+        for agent in map(store.agent, names):
+            stored = agent.configuration
+            saved = to_save(manager.host, load_agent_type(stored.type), stored.settings)
+            agents.append(
+                SavedAgent(
+                    agent.name,
+                    stored.type,
+                    stored.principal,
+                    from_now=stored.since is not None,
+                    settings=saved.settings,
+                    secrets=saved.secrets,
+                )
+            )
+    return write_file(SettingsFile(FORMAT, agents, broker.save_broker() if broker else None))
+
+
+def to_save(host: Host, kind: AgentType, stored: Mapping[str, Any]) -> SavedSettings:
+    shown = configuring.shown_settings(kind.schema, stored)
+    shown = {name: value for name, value in shown.items() if value != LEFT_OUT}
+    return SavedSettings(
+        settings=with_short_paths(kind.schema, shown, host.data_dir),
+        secrets=[name for name in stored if name in kind.schema and name not in shown],
+    )
 
 
 def load_agents(
-    manager: DataSyncAgentManager, file: IO[bytes], *, replace: bool = False, from_web: bool = False
-) -> list[str]:
-    """Check the whole file, then load it. Return a sentence for each agent.
+    manager: DataSyncAgentManager,
+    file: IO[bytes],
+    broker: BrokerKeeper | None = None,
+    *,
+    replace: bool = False,
+    origin: Origin = TRUSTED,
+) -> list[Loaded]:
+    """Check the whole file, then load it, and say what became of each agent.
 
     What is loaded is paused, since the file may come from another site that feeds these receivers.
     """
-    entries = _read(file)
-    existing = {name.lower(): manager.describe(name) for name in manager.agent_names()}
-    if len(existing.keys() | {entry.name.lower() for entry in entries}) > MOST_AGENTS:
+    saved = read_file(file)
+    names = {name.lower() for name in (*manager.agent_names(), *(a.name for a in saved.agents))}
+    if len(names) > MOST_AGENTS:
         raise UsageError(f"A site can have at most {MOST_AGENTS} agents. Nothing was loaded.")
-    loads = [_Load(manager, each, existing.get(each.name.lower()), from_web) for each in entries]
-    for load in loads:
+    loads = [_AgentLoad(manager, agent, replace, origin) for agent in saved.agents]
+    outcomes = [load.apply() for load in loads]
+    if broker and saved.broker:
+        outcomes.append(broker.load_broker(saved.broker, origin))
+    return outcomes
+
+
+class SettingsLoad:
+    """Saved settings, checked, as they would be typed over the `old` ones."""
+
+    def __init__(
+        self,
+        host: Host,
+        kind: AgentType,
+        owner: str,
+        saved: SavedSettings,
+        old: Mapping[str, Any],
+        origin: Origin,
+    ) -> None:
+        self._host, self._kind, self._old, self._origin = host, kind, old, origin
+        self._fields = fields_of(kind.schema)
+        self._gone: list[str] = []
+        self._lacking: list[str] = []
+        given = with_full_paths(kind.schema, saved.settings, host.data_dir)
+        self.typed: dict[str, Any] = {name: "" for name in old if name in self._fields}
+        self.typed |= {name: self._as_typed(name, value) for name, value in given.items()}
+        self._fill_in_secrets(owner, saved)
+        self.values = configuring.checked_settings(host, kind, old, self.typed, origin)
+
+    @property
+    def advice(self) -> str:
+        advice = "Check its settings"
+        if self._lacking:
+            advice = f"Set its secrets ({', '.join(self._lacking)})"
+        if self._gone:
+            advice = f"It names {', '.join(self._gone)}, which this site lacks. {advice}"
+        return advice
+
+    def _as_typed(self, name: str, value: Any) -> Any:
+        field = self._fields.get(name)
+        if name in ("under", "outside") and field:
+            keys = tuple(Words.split(as_text(field, value)))
+            if gone := [key for key in keys if not self._exists(key)]:
+                self._gone += gone
+                return AsIs(keys)  # To drop a key would widen the scope.
+        elif isinstance(field, Address) and is_left_out(field, str(value)):
+            kept = name in self._old and value == as_shown(field, self._old[name])
+            if not kept:
+                self._lacking.append(name)
+                return AsIs(value)
+        return value
+
+    def _exists(self, key: str) -> bool:
         try:
-            if replace or not load.old:
-                load.check()
+            return key == "*" or bool(configuring.checked_key(self._host, key, ""))
+        except UsageError:
+            return False
+
+    def _fill_in_secrets(self, owner: str, saved: SavedSettings) -> None:
+        """A secret is kept at the same address. Else a variable stands in, so nothing is sent."""
+        host, kind, old = self._host, self._kind, self._old
+        secrets = [name for name, field in self._fields.items() if is_secret(field)]
+        if strange := set(saved.secrets).difference(secrets):
+            raise UsageError(unknown("secret", min(strange), secrets))
+        own = (name for name in secrets if name in old and not names_variable(old[name]))
+        left_out = {*saved.secrets, *own}.difference(saved.settings)
+        for name in left_out:
+            variable = re.sub(r"\W", "_", f"PUSHSYNC_{owner}_{name}".upper())
+            self.typed[name] = old.get(name) or f"env:{variable}"
+        before = with_full_paths(kind.schema, old, host.data_dir)
+        new = update_settings(kind.schema, before, self.typed)
+        moved = address_of(host, kind, old) != address_of(host, kind, new)
+        for name in (name for name in secrets if name in new):
+            strays = moved and name in left_out and name in old
+            if names_variable(new[name]):
+                strays |= not self._origin.may_name(host, kind, old, new, name)
+            if strays:
+                self.typed[name] = AsIs(LEFT_OUT)
+            if strays or (name in left_out and old.get(name, LEFT_OUT) == LEFT_OUT):
+                self._lacking.append(name)
+
+
+class _AgentLoad:
+    """Making it checks one agent of the file. Nothing changes until it is applied."""
+
+    def __init__(
+        self, manager: DataSyncAgentManager, saved: SavedAgent, replace: bool, origin: Origin
+    ) -> None:
+        self._manager, self._saved, self._origin = manager, saved, origin
+        existing = {name.lower(): name for name in manager.agent_names()}
+        self._exists = saved.name.lower() in existing
+        self._name = existing.get(saved.name.lower(), saved.name)
+        try:
+            with open_store(manager.host) as (_, store):
+                old = store.agent(self._name).configuration if self._exists else None
+                self._obstacle = self._find_obstacle(old, replace)
+                if not self._obstacle:
+                    self._settings = self._check(old)
         except NotEnabled:
             raise
         except PushSyncError as error:
-            raise UsageError(f'Agent "{load.entry.name}": {error} Nothing was loaded.') from None
-    return [load.apply(replace) for load in loads]
+            raise UsageError(f'Agent "{saved.name}": {error} Nothing was loaded.') from None
 
-
-def _entry_of(agent: AgentDescription, data_dir: Path) -> _Entry:
-    schema, settings = load_agent_type(agent.type).schema, dict(agent.settings)
-    for name, value in settings.items():
-        # Relative to the data folder, so that the file suits another site too.
-        if isinstance(schema[name], DataPath) and Path(value).is_relative_to(data_dir.resolve()):
-            settings[name] = str(Path(value).relative_to(data_dir.resolve()))
-    from_now = agent.from_now is not None
-    secrets = [name for name in agent.secrets if name in schema]
-    return _Entry(agent.name, agent.type, agent.principal, from_now, settings, secrets)
-
-
-class _Load:
-    def __init__(
-        self,
-        manager: DataSyncAgentManager,
-        entry: _Entry,
-        old: AgentDescription | None,
-        from_web: bool,
-    ) -> None:
-        self.manager, self.entry, self.old, self.from_web = manager, entry, old, from_web
-        self.settings: dict[str, Any] = {}
-        self.lacking: list[str] = []
-
-    def check(self) -> None:
-        host, entry, old = self.manager.host, self.entry, self.old
-        configuring.checked_name(entry.name)
-        entry.type = configuring.checked_type(entry.type)
-        if old and old.type != entry.type:
-            raise UsageError(f"It is a {old.type} agent here, and a {entry.type} one in the file.")
-        entry.principal = configuring.checked_principal(host, entry.principal)
-        agent_type = load_agent_type(entry.type)
-        schema = fields_of(agent_type.schema)
-        for name, value in entry.settings.items():
-            is_path = isinstance(schema.get(name), DataPath) and value and isinstance(value, str)
-            self.settings[name] = str(host.data_dir / value) if is_path else value
-        # A variable stands in for each secret, so the agent sends nothing until it has them.
-        known = [name for name, each in schema.items() if is_secret(each)]
-        if strange := set(entry.secrets).difference(known):
-            raise UsageError(unknown("secret", min(strange), known))
-        wanted = {*entry.secrets, *(old.secrets if old else ())} - entry.settings.keys()
-        secrets = [name for name in known if name in wanted]
-        stand_ins = {name: f"env:{_variable(entry.name, name)}" for name in secrets}
-        before = old.settings if old else {}
-        self.settings = dict.fromkeys(before, "") | self.settings | stand_ins
-        values = configuring.checked_settings(
-            host, agent_type, before, self.settings, self.from_web
-        )
-        changed = configuring.changed_settings(agent_type, before, values)
-        kept = old.secrets if old and changed.isdisjoint(agent_type.address_fields) else ()
-        self.lacking = [name for name in secrets if name not in kept]
-        for name in stand_ins.keys() & kept:
-            del self.settings[name]
-
-    def apply(self, replace: bool) -> str:
-        manager, entry, old = self.manager, self.entry, self.old
+    def _find_obstacle(self, old: Configuration | None, replace: bool) -> Loaded | None:
+        """What keeps this agent out of this site, and is no reason to refuse the others."""
+        saved = self._saved
+        if old and old.retiring:
+            return self._failure(
+                "An agent of that name is being removed. Load it once that is gone."
+            )
         if old and not replace:
-            return f'"{old.name}" exists already, and stays as it is.'
-        values: dict[str, Any] = {"principal": entry.principal, "settings": self.settings}
-        if old:
-            manager.pause(old.name)
-            manager.update_agent(old.name, from_web=self.from_web, **values)
-        else:
-            values |= {"from_now": entry.from_now, "paused": True}
-            manager.add_agent(entry.name, entry.type, from_web=self.from_web, **values)
-        done = f'"{entry.name}" was {"replaced" if old else "added"}, and is paused.'
-        if self.lacking:
-            return f"{done} Set its secrets ({', '.join(self.lacking)}), then resume it."
-        return f"{done} Check its settings, then resume it."
+            return Loaded(f'"{self._name}" exists already, and stays as it is.')
+        try:
+            saved.type = configuring.checked_type(saved.type)
+            load_agent_type(saved.type)
+            saved.principal = configuring.checked_principal(self._manager.host, saved.principal)
+        except (UsageError, AgentUnavailable) as error:
+            return self._failure(str(error))
+        return None
 
+    def _check(self, old: Configuration | None) -> SettingsLoad:
+        saved = self._saved
+        configuring.checked_name(saved.name)
+        if old and old.type != saved.type:
+            raise UsageError(f"It is a {old.type} agent here, and a {saved.type} one in the file.")
+        kind, before = load_agent_type(saved.type), old.settings if old else {}
+        return SettingsLoad(self._manager.host, kind, saved.name, saved, before, self._origin)
 
-def _variable(agent: str, setting: str) -> str:
-    return re.sub(r"\W", "_", f"PUSHSYNC_{agent}_{setting}".upper())
+    def apply(self) -> Loaded:
+        if self._obstacle:
+            return self._obstacle
+        manager, saved, name = self._manager, self._saved, self._name
+        values: dict[str, Any] = {"principal": saved.principal, "settings": self._settings.typed}
+        try:
+            if self._exists:
+                manager.pause(name)
+                manager.update_agent(name, from_web=self._origin, **values)
+            else:
+                values |= {"from_now": saved.from_now, "paused": True}
+                manager.add_agent(name, saved.type, from_web=self._origin, **values)
+        except UsageError as error:
+            return self._failure(str(error))
+        done = f'"{name}" was {"replaced" if self._exists else "added"}, and is paused.'
+        return Loaded(f"{done} {self._settings.advice}, then resume it.")
 
-
-def _read(file: IO[bytes]) -> list[_Entry]:
-    content = file.read(LARGEST_FILE + 1)
-    if len(content) > LARGEST_FILE:
-        raise UsageError(f"The file is larger than {LARGEST_FILE:,} bytes.")
-    try:
-        document = json.loads(content, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        cause = str(error) if isinstance(error, json.JSONDecodeError) else describe(error)
-        raise UsageError(f"The file is not valid JSON. {cause}.") from None
-    match document:
-        case {"format": str(found), "agents": list(agents)} if found == FORMAT:
-            entries = [_checked_entry(number, each) for number, each in enumerate(agents, 1)]
-        case _:
-            raise UsageError(f'The file needs "format": "{FORMAT}" and a list "agents".')
-    if not entries:
-        raise UsageError("The file holds no agents.")
-    _without_repeats([(entry.name.lower(), None) for entry in entries])
-    return entries
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = {}
-    for name, value in pairs:
-        if name in found:
-            raise UsageError(f'The file has "{name}" twice in one place.')
-        found[name] = value
-    return found
-
-
-def _checked_entry(number: int, given: Any) -> _Entry:
-    where = f"Agent {number} in the file"
-    if not isinstance(given, dict):
-        raise UsageError(f"{where} is not an object.")
-    kinds: dict[str, Any] = {f.name: get_origin(f.type) or f.type for f in fields(_Entry)}
-    words = {str: "text", bool: "true or false", dict: "an object", list: "a list"}
-    for name, value in given.items():
-        if name not in kinds:
-            raise UsageError(f"{where}: {unknown('field', name, kinds)}")
-        if not isinstance(value, kinds[name]):
-            raise UsageError(f'{where}: "{name}" must be {words[kinds[name]]}.')
-    entry = _Entry(**given)
-    if not all(isinstance(name, str) for name in entry.secrets):
-        raise UsageError(f'{where}: "secrets" must be a list of names.')
-    for name, value in entry.settings.items():
-        parts = value if isinstance(value, list) else [value]
-        if any(isinstance(part, dict | list) for part in parts):
-            raise UsageError(f'{where}: the setting "{name}" must be a value or a list of values.')
-    return entry
+    def _failure(self, cause: str) -> Loaded:
+        return Loaded(f'"{self._name}" was not loaded. {cause}', failed=True)

@@ -9,12 +9,15 @@ from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.agents.tls import check_tls
 from pushsync_plugin.control import configuring
 from pushsync_plugin.control.manager import DataSyncAgentManager
-from pushsync_plugin.errors import UsageError, unknown
+from pushsync_plugin.control.origin import TRUSTED, Origin
+from pushsync_plugin.control.settings_file import SavedSettings
+from pushsync_plugin.control.transfer import Loaded, SettingsLoad, to_save
+from pushsync_plugin.errors import PushSyncError, UsageError, unknown
 from pushsync_plugin.extractors.announcements import Announcement, Heard, queue_of, sort_out
 from pushsync_plugin.fields import Words
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.settings import resolve_settings
+from pushsync_plugin.settings import resolve_settings, with_full_paths
 from pushsync_plugin.storage.opening import open_store
 
 SITE = "*"
@@ -68,22 +71,44 @@ class Extractors:
         with open_store(self._host) as (_, store):
             return dict(store.annexes.get(_ANNEX, {}))
 
-    def set_broker(self, typed: Mapping[str, Any], *, from_web: bool = False) -> None:
+    def set_broker(self, typed: Mapping[str, Any], *, origin: Origin = TRUSTED) -> None:
         """Change the settings given, also in every binding, if the broker lets us in with them."""
         values = configuring.checked_settings(
-            self._host, broker_type(), self.broker(), typed, from_web
+            self._host, broker_type(), self.broker(), typed, origin
         )
-        _listen(values)
+        self._listen(values)
+        self._store_broker(values)
+        for binding in self.bindings().values():
+            settings = dict.fromkeys(broker_type().schema, "") | self._connection()
+            self._manager.update_agent(binding.agent, settings=settings)
+
+    def remove_broker(self) -> None:
+        if bound := self.bindings():
+            raise UsageError(f"Extractors are still bound: {', '.join(bound)}. Unbind them first.")
+        self._store_broker({})
+
+    def save_broker(self) -> SavedSettings | None:
+        return to_save(self._host, broker_type(), self.broker()) if self.broker() else None
+
+    def load_broker(self, saved: SavedSettings, origin: Origin) -> Loaded:
+        """Only a site with no broker takes the file's, since bindings would follow at once."""
+        if self.broker():
+            return Loaded("The extractors' broker is set already, and stays as it is.")
+        try:
+            load = SettingsLoad(self._host, broker_type(), "extractors", saved, {}, origin)
+        except PushSyncError as error:
+            return Loaded(f"The extractors' broker was not loaded. {error}", failed=True)
+        self._store_broker(load.values)
+        return Loaded(f"The extractors' broker was loaded. {load.advice}.")
+
+    def _store_broker(self, values: dict[str, Any]) -> None:
         with open_store(self._host) as (session, store):
             session.transact(lambda: store.annexes.update({_ANNEX: values}))
-        for binding in self.bindings().values():
-            settings = dict.fromkeys(broker_type().schema, "") | values
-            self._manager.update_agent(binding.agent, settings=settings)
 
     def listen(self) -> Heard:
         if not (broker := self.broker()):
             raise UsageError('No broker is set. Run "pushsync extractor broker --set url=...".')
-        return _listen(broker)
+        return self._listen(broker)
 
     def bindings(self) -> dict[str, Binding]:
         found = {}
@@ -128,7 +153,7 @@ class Extractors:
                 _PREFIX + name,
                 "amqp",
                 principal=principal or ANONYMOUS,
-                settings=self.broker() | own | {"under": keys or (SITE,)},
+                settings=self._connection() | own | {"under": keys or (SITE,)},
                 from_now=from_now,
             )
         elif from_now:
@@ -158,7 +183,7 @@ class Extractors:
 
     def _keys(self, typed: Iterable[str], known: tuple[str, ...] = ()) -> tuple[str, ...]:
         texts = list(typed)
-        words = [w.strip() for text in texts for w in Words.separators.split(text) if w.strip()]
+        words = [word for text in texts for word in Words.split(text)]
         if texts and not words:
             raise UsageError(f'Name a category by its key or address, or the site as "{SITE}".')
         return tuple(
@@ -178,9 +203,12 @@ class Extractors:
                 raise UsageError(f'"{name}" no longer announces those rules. Look at it again.')
         raise UsageError(f'"{name}" is announced with different rules. Choose one with --offer.')
 
+    def _connection(self) -> dict[str, Any]:
+        """The broker's settings, as they would be typed for an agent."""
+        return with_full_paths(broker_type().schema, self.broker(), self._host.data_dir)
 
-def _listen(broker: Mapping[str, Any]) -> Heard:
-    settings = resolve_settings(broker_type().schema, broker)
-    from pushsync_plugin.extractors.noticeboard import read_noticeboard
+    def _listen(self, broker: Mapping[str, Any]) -> Heard:
+        settings = resolve_settings(broker_type().schema, broker, self._host.data_dir)
+        from pushsync_plugin.extractors.noticeboard import read_noticeboard
 
-    return sort_out(read_noticeboard(settings, _TIMEOUT))
+        return sort_out(read_noticeboard(settings, _TIMEOUT))

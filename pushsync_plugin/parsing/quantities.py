@@ -44,6 +44,14 @@ def parse_bytes(text: str) -> int:
     return int(_quantity(text, _BYTES, 'a size such as "500 kB" or "5 MB"'))
 
 
+def format_bytes(size: int) -> str:
+    """The size in the largest unit that gives it exactly."""
+    for unit in ("GB", "GiB", "MB", "MiB", "kB", "KiB"):
+        if size and size % _BYTES[unit.lower()] == 0:
+            return f"{size // _BYTES[unit.lower()]} {unit}"
+    return "1 byte" if size == 1 else f"{size} bytes"
+
+
 def parse_day(text: str) -> date:
     """Any spelling of a full date, unless day and month could be swapped."""
     year_first = bool(re.match(r"\s*\d{4}", text))

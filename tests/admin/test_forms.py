@@ -121,16 +121,14 @@ def test_a_saved_secret_is_kept_unseen_until_it_is_removed(host, new):
     assert list(stored(host)) == ["url"]
 
 
-@pytest.mark.parametrize("secret", [SECRET, "env:PUSHSYNC_HOOK"])
 @pytest.mark.parametrize("button", ["Save", "Test connection"])
-def test_a_saved_secret_follows_no_new_address(host, new, hook, monkeypatch, secret, button):
-    monkeypatch.setenv("PUSHSYNC_HOOK", SECRET)
-    page = new("Add agent", {"setting-secret": secret}).follow("Settings")
+def test_a_saved_secret_follows_no_new_address(host, new, hook, button):
+    page = new("Add agent").follow("Settings")
     with WebhookReceiver() as other:
         page = page.press(button, {"setting-url": other.url})
         assert "type this secret again" in page.error("setting-secret")
         assert (other.headers, stored(host)["url"]) == ([], hook.url)
-        page.press("Save", {"setting-secret": secret})
+        page.press("Save", {"setting-secret": SECRET})
         assert stored(host)["url"] == other.url
 
 

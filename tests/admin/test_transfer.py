@@ -7,8 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from pushsync_plugin.cli import commands_for
-from pushsync_plugin.control.transfer import FORMAT, LARGEST_FILE, load_agents, save_agents
+from pushsync_plugin.control.origin import WEB
+from pushsync_plugin.control.settings_file import FORMAT, LARGEST_FILE
+from pushsync_plugin.control.transfer import load_agents, save_agents
 from pushsync_plugin.errors import UsageError
+from pushsync_plugin.settings import LEFT_OUT
 from tests.admin.client import Admin
 from tests.memory_host import MemoryHost
 from tests.receivers.webhook import SECRET, WebhookReceiver
@@ -42,7 +45,7 @@ def test_settings_move_to_another_site_without_their_secrets(host, admin, other)
         settings = hook.settings | {"every": 30, "omit": "people, text", "verify_tls": False}
         host.manager.add_agent("hook", "webhook", principal="group:staff", settings=settings)
         index = {"path": "sub/índex.db"}
-        host.manager.add_agent("index", "sqlite", settings=index, from_now=True, from_web=True)
+        host.manager.add_agent("index", "sqlite", settings=index, from_now=True, from_web=WEB)
         content = admin.client.get("/admin/pushsync/manage/save").data
         assert SECRET.encode() not in content
 
@@ -54,7 +57,7 @@ def test_settings_move_to_another_site_without_their_secrets(host, admin, other)
         assert index.from_now
 
         other.manager.resume("hook")
-        assert "PUSHSYNC_HOOK_SECRET" in other.manager.run("hook").error
+        assert "left a secret out" in other.manager.run("hook").error
         other.manager.update_agent("hook", settings={"secret": SECRET})
         other.manager.run("hook")
         assert list(hook.records) == ["talk"]
@@ -72,7 +75,7 @@ def test_an_agent_is_replaced_only_on_request_and_its_secret_stays_with_its_addr
         assert (agent.settings, agent.secrets) == ({"url": hook.url}, ("secret",))
         upload(host, content.replace(b"/hook", b"/elsewhere"), replace="on")
         agent = host.manager.describe("hook")
-        assert (agent.settings["secret"], agent.secrets) == ("env:PUSHSYNC_HOOK_SECRET", ())
+        assert (agent.settings["secret"], agent.secrets) == (LEFT_OUT, ())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -86,15 +89,13 @@ BAD = {
     "The file is not valid": b"[" * 100_000,
     'needs "format"': b"[]",
     "larger than": bytes(LARGEST_FILE + 1),
-    "is not an object": file_of(GOOD, 7),
+    "Expected `object`, got `int`": file_of(GOOD, 7),
     "twice": file_of(GOOD, GOOD | {"name": "GOOD"}),
-    'Did you mean "settings"': file_of(GOOD, {"name": "b", "type": "sqlite", "setings": {}}),
-    '"name" must be text': file_of(GOOD, {"name": 1}),
-    "No agent type": file_of(GOOD, {"name": "b", "type": "solr"}),
-    "No group": file_of(GOOD, GOOD | {"name": "b", "principal": "group:x"}),
+    "unknown field `setings`": file_of(GOOD, {"name": "b", "type": "sqlite", "setings": {}}),
+    "at `$.agents[1].name`": file_of(GOOD, {"name": 1}),
     'Did you mean "token"': file_of(GOOD, {"name": "b", "type": "webhook", "secrets": ["Token."]}),
     "at least 1": file_of(GOOD, GOOD | {"name": "b", "settings": {"batch": 0}}),
-    "list of values": file_of(GOOD, GOOD | {"name": "b", "settings": {"path": {}}}),
+    "got `object`": file_of(GOOD, GOOD | {"name": "b", "settings": {"path": {}}}),
     "data folder": file_of(GOOD, GOOD | {"name": "b", "settings": {"path": "../index.db"}}),
     "at most 200": file_of(*(GOOD | {"name": f"a{number}"} for number in range(201))),
 }
@@ -121,3 +122,22 @@ def test_the_commands_save_and_load_and_a_failure_keeps_the_old_file(host, other
     assert command(host, "save", tmp_path / "a.json", "missing").exit_code == 2
     assert "was added" in command(other, "load", tmp_path / "a.json").stdout
     assert other.manager.describe("index").settings == {"batch": 7}
+
+
+def test_what_this_site_lacks_keeps_no_other_agent_out_and_widens_no_scope(host):
+    host.put("talk")
+    scoped = GOOD | {"name": "scoped", "settings": {"under": ["gone"]}}
+    staff = GOOD | {"name": "staff", "principal": "group:gone"}
+    text = upload(host, file_of(scoped, staff, {"name": "new", "type": "nothing"}, GOOD)).text
+    assert "It names gone, which this site lacks" in text
+    assert '"staff" was not loaded. No group "gone"' in text
+    assert '"new" was not loaded. No agent type' in text
+    assert host.manager.agent_names() == ["good", "scoped"]
+    host.manager.resume("scoped")
+    assert host.manager.run("scoped").sent == 0
+
+
+def test_an_agent_that_is_being_removed_is_not_said_to_stay(host):
+    upload(host, file_of(GOOD))
+    host.manager.remove_agent("good", withdraw=True, wait=False)
+    assert "is being removed" in upload(host, file_of(GOOD)).text

@@ -12,6 +12,7 @@ from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.admin.wording import reader
 from pushsync_plugin.agents.registry import agent_type_names, load_agent_type
 from pushsync_plugin.control.configuring import AgentDescription, checked_principal
+from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.errors import (
     AgentUnavailable,
     EditConflict,
@@ -114,7 +115,7 @@ class _Editor:
                 self.name,
                 new_receiver="new_receiver" in self.posted,
                 revision=int(revision) if revision.isdecimal() and len(revision) < 20 else 0,
-                from_web=True,
+                from_web=WEB,
                 **options,
             )
             return visit.redirect("agent", name=self.name, done="saved")
@@ -124,7 +125,7 @@ class _Editor:
             self.type,
             from_now=start == "now",
             adopt=start == "adopt",
-            from_web=True,
+            from_web=WEB,
             **options,
         )
         return visit.redirect("agent", name=name, done="added")
@@ -136,7 +137,7 @@ class _Editor:
             if not timeout or parse_seconds(timeout) > _LONGEST_TEST:
                 settings["timeout"] = str(_LONGEST_TEST)
         self.found["tested"] = self.visit.manager.test_agent(
-            self.name, agent_type=self.type, settings=settings, from_web=True
+            self.name, agent_type=self.type, settings=settings, from_web=WEB
         )
 
     def _preview(self) -> None:
@@ -145,7 +146,7 @@ class _Editor:
             agent_type=self.type,
             principal=self.form["principal"].data,
             settings=self.form.changes(),
-            from_web=True,
+            from_web=WEB,
             at_most=_KEYS_ESTIMATED,
         )
 

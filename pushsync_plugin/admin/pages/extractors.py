@@ -3,11 +3,11 @@
 from pushsync_plugin.admin.forms import AgentForm
 from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
-from pushsync_plugin.control.configuring import AgentDescription
+from pushsync_plugin.control.configuring import AgentDescription, shown_settings
+from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.errors import PushSyncError, UsageError, describe
 from pushsync_plugin.extractors.announcements import Heard
 from pushsync_plugin.extractors.bindings import Extractors, broker_type
-from pushsync_plugin.settings import is_secret
 
 # The page renews itself more often than the broker needs to be asked.
 _FRESH_FOR = 10.0
@@ -59,13 +59,13 @@ def unbind_extractor(visit: Visit) -> Answer:
 def extractors_broker(visit: Visit) -> Answer:
     board, kind = Extractors(visit.host), broker_type()
     stored = board.broker()
-    secrets = tuple(name for name in stored if is_secret(kind.schema[name]))
-    shown = {name: value for name, value in stored.items() if name not in secrets}
+    shown = shown_settings(kind.schema, stored)
+    secrets = tuple(name for name in stored if name not in shown)
     saved = AgentDescription("", "amqp", "", shown, {}, secrets, False, None, 0)
     form = AgentForm(kind, saved, visit.request.form if visit.posted else {})
     if visit.posted:
         try:
-            board.set_broker(form.changes(), from_web=True)
+            board.set_broker(form.changes(), origin=WEB)
         except UsageError as error:
             form.blame(error)
             form.blame_the_rest(visit.host.data_dir)

@@ -4,6 +4,7 @@ from itertools import count
 
 from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
+from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.processing.registry import describe_processors
 from pushsync_plugin.records import EVERYTHING
 
@@ -31,5 +32,5 @@ def start_processors(visit: Visit) -> Answer:
         taken = {name.lower() for name in manager.agent_names()}
         names = (f"extract-{number}" if number > 1 else "extract" for number in count(1))
         name = next(name for name in names if name not in taken)
-        manager.add_agent(name, _TYPE, principal=EVERYTHING, from_web=True)
+        manager.add_agent(name, _TYPE, principal=EVERYTHING, from_web=WEB)
     return visit.redirect("processors", done="chain_added")

@@ -4,8 +4,10 @@ from werkzeug.wrappers import Response
 
 from pushsync_plugin.admin.registry import route
 from pushsync_plugin.admin.visit import Answer, Visit
-from pushsync_plugin.control.transfer import load_agents, save_agents
+from pushsync_plugin.control.origin import WEB
+from pushsync_plugin.control.transfer import Loaded, load_agents, save_agents
 from pushsync_plugin.errors import UsageError
+from pushsync_plugin.extractors.bindings import Extractors
 
 
 @route("/manage", navigation="Manage", order=90)
@@ -17,9 +19,8 @@ def manage(visit: Visit) -> Answer:
 def save_settings(visit: Visit) -> Response:
     names = [each.name for each in visit.manager.status() if each.state != "unavailable"]
     download = {"Content-Disposition": 'attachment; filename="pushsync-agents.json"'}
-    return Response(
-        save_agents(visit.manager, names), headers=download, mimetype="application/json"
-    )
+    content = save_agents(visit.manager, names, Extractors(visit.host))
+    return Response(content, headers=download, mimetype="application/json")
 
 
 @route("/manage/load", "POST")
@@ -28,12 +29,13 @@ def load_settings(visit: Visit) -> Answer:
         return _page(visit, [], "Choose a file first.")
     replace = "replace" in visit.request.form
     try:
-        return _page(visit, load_agents(visit.manager, file, replace=replace, from_web=True))
+        broker = Extractors(visit.host)
+        return _page(visit, load_agents(visit.manager, file, broker, replace=replace, origin=WEB))
     except UsageError as error:
         return _page(visit, [], str(error))
 
 
-def _page(visit: Visit, loaded: list[str], problem: str = "") -> Answer:
+def _page(visit: Visit, loaded: list[Loaded], problem: str = "") -> Answer:
     return visit.page(
         "manage.html",
         "Manage",
