@@ -5,7 +5,6 @@ carry their language so that they match no word, and compounds such as "opensour
 """
 
 import re
-import sys
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache, partial
@@ -35,7 +34,7 @@ _JOINER = re.compile("(?<=.)[-\u2010\u2011'\u2019.](?=.)")
 def word_pattern() -> re.Pattern[str]:
     """Letters and digits with their marks, or one letter of a script without spaces."""
     # Python's \w leaves out marks, such as the vowels of Hindi.
-    characters = map(chr, range(0x300, min(sys.maxunicode, 0x1F000)))
+    characters = map(chr, range(0x300, 0x12000))
     marks = "".join(each for each in characters if unicodedata.category(each)[0] == "M")
     letter = f"[^\\W_{UNSPACED_SCRIPTS}]"
     return re.compile(f"{letter}+(?:[{marks}]+{letter}*)*|(?=\\w)[{UNSPACED_SCRIPTS}][{marks}]*")
@@ -66,6 +65,9 @@ def compounds(token: str) -> list[str]:
 def stems(token: str, language: str) -> list[str]:
     if language not in STEMMERS:
         return []
+    if token.isascii() and token.isalpha():
+        found = _stemmer(language).analyze(token[:LONGEST_WORD].lower())
+        return [f"_{language}_{fold(stem)}" for stem in found]
     # Stemmers know endings by their accents, which visitors may or may not type.
     spelt = word_pattern().findall(unicodedata.normalize("NFC", token.lower()))
     words = dict.fromkeys([*words_of(token), *compounds(token), *spelt])
@@ -75,7 +77,7 @@ def stems(token: str, language: str) -> list[str]:
 
 
 def language_code(language: str) -> str:
-    """ "pt" for "pt-BR" or "pt_BR"."""
+    """The language without its region, such as "pt" for "pt-BR"."""
     return language.strip().lower().replace("_", "-").partition("-")[0]
 
 
@@ -110,8 +112,7 @@ def _forms_in(language: str) -> _Remembered:
 
 
 def _other_forms(token: str, language: str) -> list[str]:
-    spellings = [*compounds(token), *signed_words(token)]
-    return [*stems(token, language), *(f"_{spelling}" for spelling in spellings)]
+    return [*stems(token, language), *compounds(token), *signed_words(token)]
 
 
 @cache

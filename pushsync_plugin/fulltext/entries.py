@@ -27,6 +27,8 @@ DATE_FIELD = "date"
 """One integer of 64 bits, which every entry has."""
 NO_DATE = -(2**40)
 
+SEARCHED_EXTRA = "words"
+"""The host's own field that is searched as text, though never shown. Its others are facets."""
 LONGEST_VALUE = 200
 
 
@@ -50,6 +52,8 @@ def entry_of(document: Mapping[str, Any], site_language: str) -> dict[str, Any]:
     names = [person["name"] for person in people]
     affiliations = [person["affiliation"] for person in people if person["affiliation"]]
     locations = [get("location")] if get("location") else []
+    extra = dict(get("extra") or ())
+    words = str(extra.pop(SEARCHED_EXTRA, None) or "")
     texts = {
         "title": [get("title") or ""],
         "person": names,
@@ -57,7 +61,7 @@ def entry_of(document: Mapping[str, Any], site_language: str) -> dict[str, Any]:
         "location": locations,
         "keyword": keywords,
         "file": [file["name"]] if file else (),
-        "text": [text for text in (get("description"), get("text")) if text],
+        "text": [text for text in (get("description"), get("text"), words) if text],
     }
     entry: dict[str, Any] = {name: terms_of(each, language) for name, each in texts.items() if each}
 
@@ -69,7 +73,7 @@ def entry_of(document: Mapping[str, Any], site_language: str) -> dict[str, Any]:
         "facet_keywords": keywords,
         "facet_location": locations,
         "facet_year": [date[:4]] if date else (),
-        "facet_extra": get("extra") and list(_extra_values(document["extra"])),
+        "facet_extra": list(_extra_values(extra)),
     }
     entry |= {name: _facet_values(values) for name, values in facets.items() if values}
 
@@ -87,7 +91,10 @@ def entry_of(document: Mapping[str, Any], site_language: str) -> dict[str, Any]:
 def identifiers(names: Iterable[str]) -> list[str]:
     """Keys or grants as they are indexed. Engines drop or refuse terms that are very long."""
     return [
-        name if len(name) <= LONGEST_VALUE else xxh3_128_hexdigest(name.encode()) for name in names
+        name
+        if len(name) <= LONGEST_VALUE and name.isprintable()
+        else xxh3_128_hexdigest(name.encode(errors="surrogatepass"))
+        for name in names
     ]
 
 

@@ -41,6 +41,8 @@ class SearchRequest:
     """Only records of one of these types."""
     within: str | None = None
     """Only this key and what lies beneath it."""
+    keys: Collection[str] | None = None
+    """Only these records."""
     without: Collection[str] = ()
     """Not these keys, nor what lies beneath them. It is for the host's use, not for visitors'."""
     since: datetime | None = None

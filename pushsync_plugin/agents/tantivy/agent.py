@@ -1,0 +1,213 @@
+"""A Tantivy index in the plugin's data folder: the search engine that needs no server."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+import orjson
+
+from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
+from pushsync_plugin.agents.tantivy.folder import AgentFolder, IndexFolder, Label
+from pushsync_plugin.agents.tantivy.reading import Reader, held_in
+from pushsync_plugin.agents.tantivy.schema import as_tantivy_json
+from pushsync_plugin.agents.tantivy.writing import Writer, segment_sizes, sole_writer
+from pushsync_plugin.changes import (
+    DELIVERED,
+    Change,
+    Held,
+    Outcome,
+    Outcomes,
+    Probe,
+    Refused,
+    Unavailable,
+)
+from pushsync_plugin.errors import ReceiverError, describe
+from pushsync_plugin.fulltext.entries import LAYOUT, render_document
+from pushsync_plugin.fulltext.query import Answer, Query
+from pushsync_plugin.fulltext.settings import ISearchSettings
+from pushsync_plugin.records import Record
+from pushsync_plugin.settings import IAgentSettings
+
+PURGED_AT_ONCE = 1_000
+"""A purge of up to this many records follows each cycle. A larger one goes in steps."""
+PURGE_STEP = 5_000
+PURGE_EVERY = 20.0
+
+_DAMAGE = re.compile("corrupt|incompatible|does ?not ?exist|footer|UnexpectedEof", re.IGNORECASE)
+
+
+class ITantivySettings(IAgentSettings, ISearchSettings):
+    pass
+
+
+class TantivyAgent(DataSyncAgent):
+    title = "The embedded search engine, which needs no server"
+    schema = ITantivySettings
+    address_fields = ()
+    settings: ITantivySettings
+
+    def __init__(self, settings: ITantivySettings, context: AgentContext) -> None:
+        super().__init__(settings, context)
+        self.folder = AgentFolder(self.destination(settings, context))
+        self._reader = Reader(self.folder)
+        self._rebuilt: IndexFolder | None = None
+        self._writer: Writer | None = None
+        self._identity: str | None = None
+        """That of the index which this cycle has worked with."""
+        self._withdrew = False
+
+    @classmethod
+    def destination(cls, settings: ITantivySettings, context: AgentContext) -> Path:
+        return context.data_dir / f"{context.name}.tantivy"
+
+    @classmethod
+    def discard(cls, settings: ITantivySettings, context: AgentContext) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(cls.destination(settings, context))
+
+    def render(self, record: Record) -> bytes:
+        return render_document(record, self.settings.omit)
+
+    def essence(self, record: Record) -> bytes:
+        return super().essence(record) + orjson.dumps(record.within)
+
+    def push(self, changes: Sequence[Change]) -> Outcomes:
+        try:
+            with self.folder.explained():
+                outcomes = self._write(changes)
+        except ReceiverError as error:
+            with suppress(ValueError):
+                self._close_writer()
+            return Unavailable(str(error))
+        self._withdrew |= any(change.is_withdrawal for change in changes)
+        return outcomes
+
+    def find(self, query: Query, timeout: float) -> Answer:
+        with self.folder.explained():
+            return self._reader.find(query)
+
+    def languages(self, timeout: float) -> Collection[str]:
+        with self.folder.explained():
+            return self._reader.languages()
+
+    def test(self) -> str:
+        path = self.folder.path
+        with self.folder.explained():
+            nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+            if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+                raise ReceiverError(f"Cannot use {path}: {nearest} is not a writable folder.")
+            if self._index.label() is None:
+                return f"{path} will be created with the first record."
+            count = self._index.open().searcher().num_docs
+        return f"{path} can be written. Records in it: {count:,}."
+
+    def probe(self) -> Probe:
+        with self.folder.explained():
+            label = self._sound_label()
+        self._identity = label.identity
+        return Probe(label.identity, label.version, outdated=label.layout != LAYOUT)
+
+    def listing(self) -> Iterator[Held]:
+        with self.folder.explained():
+            if self._index.label():
+                yield from held_in(self._index)
+
+    def begin_rebuild(self, token: str) -> "TantivyAgent":
+        agent = type(self)(self.settings, self.context)
+        agent._rebuilt = self.folder.rebuild(token)
+        with self.folder.explained():
+            # No withdrawal reaches an abandoned rebuild.
+            self.folder.remove_all_but(self.folder.current(), agent._rebuilt)
+        return agent
+
+    def finish_rebuild(self, token: str) -> None:
+        with self.folder.explained():
+            if (rebuilt := self.folder.rebuild(token)).label() is None:
+                raise ReceiverError(f"The new index {rebuilt.path} is gone. Rebuild again.")
+            self._close_writer()
+            self.folder.swap_in(rebuilt)
+        self._identity = None
+        self.drop_rebuilds()
+
+    def drop_rebuilds(self) -> None:
+        with self.folder.explained():
+            self.folder.remove_all_but(self.folder.current())
+
+    def close(self) -> None:
+        # What fails here has lost nothing, and the next cycle meets it again and reports it.
+        with suppress(ReceiverError), self.folder.explained():
+            self._close_writer()
+            if self._identity and self.context.may_send():
+                self._purge()
+
+    @property
+    def _index(self) -> IndexFolder:
+        return self._rebuilt or self.folder.current()
+
+    def _write(self, changes: Sequence[Change]) -> dict[str, Outcome]:
+        self._identity = self._identity or self._sound_label().identity
+        if self._writer is None:
+            self._writer = Writer(self._index, self.settings.timeout)
+        outcomes: dict[str, Outcome] = {}
+        for key, payload in ((change.key, change.payload) for change in changes):
+            try:
+                entry = as_tantivy_json(payload, self.settings.language) if payload else None
+            except (AttributeError, TypeError, ValueError) as error:
+                outcomes[key] = Refused(f"A field is not of its proper type. {describe(error)}")
+            else:
+                self._writer.write(key, entry)
+                outcomes[key] = DELIVERED
+        # No other job can write before this commit, so a change never lands after a newer one.
+        if not self.context.may_send():
+            raise ReceiverError("The job is stopping.")
+        self._writer.commit()
+        label = self._writer.folder.label()
+        if label is None or label.identity != self._identity or self._writer.folder != self._index:
+            raise ReceiverError(f"The index in {self.folder.path} was deleted or replaced.")
+        newest = max([label.version, *(change.version for change in changes)])
+        self._writer.folder.relabel(label._replace(version=newest))
+        return outcomes
+
+    def _sound_label(self) -> Label:
+        """An index that is lost or damaged is made anew, and its new identity has it refilled."""
+        self.folder.prepare()
+        index = self._index
+        if (label := index.label()) and not _is_damaged(index):
+            return label
+        with suppress(ValueError):
+            self._close_writer()
+        with sole_writer(index, self.settings.timeout):
+            latest = index.label()
+            return latest if latest and latest != label else index.create()
+
+    def _close_writer(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.close()
+
+    def _purge(self) -> None:
+        """Take withdrawn and overwritten text off the disk, without holding up the next cycle."""
+        index = self._index
+        due = [living for living, deleted in segment_sizes(index) if deleted]
+        if not due:
+            return
+        last_step = index.path / "purged"
+        rested = not last_step.exists() or time.time() - last_step.stat().st_mtime > PURGE_EVERY
+        if rested or self._withdrew or sum(due) <= PURGED_AT_ONCE:
+            with closing(Writer(index, timeout=0)) as writer:
+                writer.purge(PURGE_STEP, self.settings.language)
+            last_step.touch()
+
+
+def _is_damaged(index: IndexFolder) -> bool:
+    try:
+        index.open()
+    except ValueError as error:
+        if _DAMAGE.search(str(error)):
+            return True
+        raise
+    return False

@@ -1,0 +1,96 @@
+"""The one writer that an index has at a time."""
+
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import orjson
+from tantivy import Query
+
+from pushsync_plugin.agents.tantivy.folder import IndexFolder
+from pushsync_plugin.agents.tantivy.schema import PAYLOAD, as_tantivy_json
+from pushsync_plugin.errors import ReceiverError
+from pushsync_plugin.fulltext.entries import identifiers
+
+_MEMORY = 100_000_000
+_locks: dict[tuple[int, Path], threading.Lock] = {}
+
+
+@contextmanager
+def sole_writer(index: IndexFolder, timeout: float) -> Iterator[None]:
+    """Keeps other jobs out. Unlike Tantivy's own lock, a forked child does not inherit this one."""
+    deadline = time.monotonic() + timeout
+    busy = ReceiverError(f"Another job is writing to {index.path.parent}.")
+    among_threads = _locks.setdefault((os.getpid(), index.path), threading.Lock())
+    with ExitStack() as stack:
+        if not among_threads.acquire(timeout=timeout):
+            raise busy
+        stack.callback(among_threads.release)
+        file = stack.enter_context(index.path.with_name(f"lock-{index.path.name}").open("w"))
+        while True:
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except (BlockingIOError, PermissionError):
+                if time.monotonic() > deadline:
+                    raise busy from None
+                time.sleep(0.02)
+        yield
+
+
+class Writer:
+    """It stays open for a cycle, so that segments merge while the next batch is loaded."""
+
+    def __init__(self, folder: IndexFolder, timeout: float) -> None:
+        self.folder = folder
+        with ExitStack() as stack:
+            stack.enter_context(sole_writer(folder, timeout))
+            # A child that was forked while they were held would hold them for as long as it lives.
+            for name in (".tantivy-writer.lock", ".tantivy-meta.lock"):
+                (folder.path / name).unlink(missing_ok=True)
+            self._index = folder.open()
+            self._writer = self._index.writer(_MEMORY, num_threads=1)
+            self._lock = stack.pop_all()
+
+    def write(self, key: str, entry: str | None) -> None:
+        """Replace a record's entry, or with None, withdraw it."""
+        self._writer.delete_documents_by_term("key", identifiers([key])[0])
+        if entry:
+            self._writer.add_json(entry)
+
+    def commit(self) -> None:
+        self._writer.commit()
+
+    def close(self) -> None:
+        """What is not committed is dropped."""
+        with self._lock:
+            self._writer.wait_merging_threads()
+
+    def purge(self, most: int, language: str) -> None:
+        """Write records that share a segment with deleted ones anew, the smallest segment first.
+
+        Deleted text stays on disk until its segment merges or is empty, and Tantivy's Python
+        library cannot ask for a merge. No merge may be running, or segments would change places.
+        """
+        searcher, sizes = self._index.searcher(), segment_sizes(self.folder)
+        for number in sorted(range(len(sizes)), key=sizes.__getitem__):
+            living, deleted = sizes[number]
+            if deleted and living and most > 0:
+                # Hits with the same score come in the order of their segments.
+                before = sum(living for living, _ in sizes[:number])
+                hits = searcher.search(Query.all_query(), min(living, most), offset=before).hits
+                for payload in (searcher.doc(address)[PAYLOAD][0] for _, address in hits):
+                    self.write(orjson.loads(payload)["key"], as_tantivy_json(payload, language))
+                most -= living
+        self.commit()
+
+
+def segment_sizes(folder: IndexFolder) -> list[tuple[int, int]]:
+    """How many living and deleted records each segment has."""
+    segments = orjson.loads((folder.path / "meta.json").read_bytes())["segments"]
+    deleted = [(segment["deletes"] or {}).get("num_deleted_docs", 0) for segment in segments]
+    return [(each["max_doc"] - gone, gone) for each, gone in zip(segments, deleted, strict=True)]

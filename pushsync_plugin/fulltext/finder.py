@@ -1,0 +1,144 @@
+"""One search: the engine filters, the host has the last word, and few results are widened."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from pushsync_plugin.errors import PushSyncError
+from pushsync_plugin.fulltext.analysis import STEMMERS
+from pushsync_plugin.fulltext.matching import condition_for
+from pushsync_plugin.fulltext.narrowing import choices_of, facet_place, scope_of, with_keys
+from pushsync_plugin.fulltext.parsing import parse
+from pushsync_plugin.fulltext.query import AllOf, Answer, Condition, Count, Engine, Match, Query
+from pushsync_plugin.fulltext.request import DEEPEST_HIT, SearchRequest, Visitor
+from pushsync_plugin.fulltext.results import FacetValue, Results
+from pushsync_plugin.fulltext.shaping import Shaper
+
+PATIENCE = 2.0
+"""Seconds that a visitor waits for the engine."""
+FEW = 3
+FACET_SIZE = 10
+CHECKED_AHEAD = 200
+"""How many hits the host checks at least, once the index is known to be behind on rights."""
+
+
+class SearchUnavailable(PushSyncError):
+    """The host's own search must step in. The message is for administrators."""
+
+
+class Finder:
+    def __init__(
+        self,
+        engine: Engine,
+        request: SearchRequest,
+        visitor: Visitor,
+        *,
+        rights_waiting: bool = False,
+        patience: float = PATIENCE,
+    ) -> None:
+        self._engine, self._request, self._visitor = engine, request, visitor
+        self._rights_waiting = rights_waiting
+        self._deadline = time.monotonic() + patience
+        self._typed = parse(request.words)
+        self._scope = scope_of(request, visitor.grants)
+        self._checked: set[str] = set()
+        self._refused: set[str] = set()
+        self._widened = False
+
+    def results(self) -> Results:
+        request = self._request
+        if self._is_hopeless() or self._refuses([request.within] if request.within else ()):
+            return Results(page=request.page)
+        counts = {name: Count(*facet_place(name), FACET_SIZE) for name in request.facets}
+        page = Query(
+            AllOf(),
+            AllOf((self._scope, *choices_of(request))),
+            sort="newest"
+            if request.sort == "relevance" and not self._typed.wanted
+            else request.sort,
+            offset=(request.page - 1) * request.page_size,
+            limit=request.page_size,
+            counts=tuple(counts.values()),
+        )
+        words, answer = self._widening(page)
+        if not self._visitor.sees_all_ancestors:
+            paths = ((match.document or {}).get("path") or () for match in answer.matches)
+            self._refuses(ancestor["key"] for path in paths for ancestor in path)
+        facets = {name: _facet(count, answer) for name, count in counts.items()}
+        return Results(
+            total=answer.total,
+            hits=tuple(map(Shaper(words, self._refused).hit, answer.matches)),
+            facets={name: values for name, values in facets.items() if values},
+            page=request.page,
+            pages=min(-(-answer.total // request.page_size), request.last_page),
+            widened=self._widened,
+        )
+
+    def ranked_keys(self, limit: int) -> Sequence[Match]:
+        if self._is_hopeless():
+            return []
+        return self._widening(Query(AllOf(), self._scope, limit=limit, documents=False))[1].matches
+
+    def _is_hopeless(self) -> bool:
+        """Only signs were typed. That finds nothing, whereas typing nothing finds all."""
+        return bool(self._request.words.strip()) and not (
+            self._typed.wanted or self._typed.unwanted
+        )
+
+    def _widening(self, query: Query) -> tuple[Condition, Answer]:
+        languages = sorted(STEMMERS.keys() & self._engine.languages(self._time_left()))
+        exact = condition_for(self._typed, languages, widened=False)
+        answer = self._checked_answer(replace(query, words=exact))
+        if answer.total >= FEW:
+            return exact, answer
+        wide = condition_for(self._typed, languages, widened=True)
+        # Picking a facet's value must give the hits that were counted for it, and no others.
+        unpicked = Query(exact, self._scope, limit=FEW, documents=False)
+        if wide == exact or (
+            choices_of(self._request) and self._checked_answer(unpicked).total >= FEW
+        ):
+            return exact, answer
+        wider = self._checked_answer(replace(query, words=wide))
+        self._widened = wider.total > answer.total
+        return (wide, wider) if self._widened else (exact, answer)
+
+    def _checked_answer(self, query: Query) -> Answer:
+        """An answer to which nothing that the host refused has added a hit or a count."""
+        depth = max(CHECKED_AHEAD, query.offset + query.limit)
+        while True:
+            if self._rights_waiting or self._refused:
+                ahead = replace(query, offset=0, limit=depth, counts=(), documents=False)
+                keys = [match.key for match in self._find(ahead).matches]
+                self._refuses(keys)
+            answer = self._find(query)
+            if not self._refuses(match.key for match in answer.matches):
+                break
+            depth = min(2 * depth, DEEPEST_HIT)
+        if self._rights_waiting and query.counts and answer.total > len(set(keys) - self._refused):
+            # Any hit that the host has not seen may be one that was just protected.
+            seen = replace(query, filter=AllOf((query.filter, with_keys(keys))), offset=0, limit=0)
+            return replace(answer, counts=self._find(seen).counts)
+        return answer
+
+    def _find(self, query: Query) -> Answer:
+        if self._refused:
+            query = replace(query, filter=AllOf((query.filter,), (with_keys(self._refused),)))
+        return self._engine.find(query, self._time_left())
+
+    def _refuses(self, keys: Iterable[str]) -> bool:
+        """Have the host check the keys that it has not yet, and say if it refused any of those."""
+        new = [key for key in dict.fromkeys(keys) if key not in self._checked]
+        refused = set(new).difference(self._visitor.may_read(new)) if new else set()
+        self._checked.update(new)
+        self._refused |= refused
+        return bool(refused)
+
+    def _time_left(self) -> float:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise SearchUnavailable("Checking the hits took too long.")
+        return left
+
+
+def _facet(count: Count, answer: Answer) -> tuple[FacetValue, ...]:
+    counted = sorted(answer.counts.get(count, {}).items(), key=lambda pair: (-pair[1], pair[0]))
+    return tuple(FacetValue(value.removeprefix(count.prefix), total) for value, total in counted)

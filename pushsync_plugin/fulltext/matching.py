@@ -1,0 +1,110 @@
+"""What typed words match, and how much each match counts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from pushsync_plugin.fulltext.analysis import compounds, is_unspaced, signed_words, stems
+from pushsync_plugin.fulltext.parsing import Piece, Typed
+from pushsync_plugin.fulltext.query import AllOf, AnyOf, Condition, Prefix, Slip, Terms
+
+WEIGHTS = {
+    "title": 3.0,
+    "person": 2.0,
+    "keyword": 1.5,
+    "file": 1.5,
+    "text": 1.0,
+    "affiliation": 0.7,
+    "location": 0.7,
+}
+_UNSTEMMED = ("person",)
+_PREFIX_WEIGHT = 1.0
+_SLIP_WEIGHT = 0.8
+_SHORTEST_PREFIX = 2
+_SLIP_LENGTHS = range(4, 25)
+_MOST_WORDS_WITH_SLIPS = 12
+_MOST_PARTS = 4
+# Lucene refuses a query with over 1,024 clauses, and each stem is one in each field.
+_MOST_STEMS = 64
+
+
+def condition_for(typed: Typed, languages: Sequence[str], *, widened: bool) -> Condition:
+    """All words must match, each in any field. Widening adds unfinished words and slips."""
+    pieces = typed.pieces
+    size = sum(min(len(piece.words), _MOST_PARTS) + 1 for piece in (*pieces, *typed.unwanted))
+    matcher = _Matcher(
+        languages=languages[: max(1, _MOST_STEMS // (size or 1))],
+        widened=widened,
+        slips=widened and len(pieces) <= _MOST_WORDS_WITH_SLIPS,
+        last=pieces[-1] if pieces else None,
+        most_parts=_MOST_PARTS if size <= _MOST_STEMS // 2 else 1,
+    )
+    exact = _Matcher(matcher.languages, most_parts=1)
+    words = tuple(word for piece in pieces for word in piece.words)
+    in_order = [Terms(field, words, WEIGHTS[field]) for field in ("title", "person")]
+    return AllOf(
+        parts=tuple(_any(map(matcher.piece, choice)) for choice in typed.wanted),
+        without=tuple(map(exact.piece, typed.unwanted)),
+        preferred=tuple(in_order) if len(words) > 1 else (),
+    )
+
+
+@dataclass(frozen=True)
+class _Matcher:
+    languages: Sequence[str]
+    widened: bool = False
+    slips: bool = False
+    last: Piece | None = None
+    most_parts: int = _MOST_PARTS
+    """A piece with more words than this, such as an address, must match as a phrase."""
+
+    def piece(self, piece: Piece) -> Condition:
+        fields = [piece.field] if piece.field else list(WEIGHTS)
+        signed = signed_words(piece.text)
+        if signed and len(piece.words) == 1:
+            without_signs = _phrase(fields, piece.words, weight=0.01) if self.widened else []
+            return _any([*_phrase(fields, signed), *without_signs])
+        runs = _runs(piece.words)
+        if piece.quoted or len(runs) > self.most_parts:
+            return _any(_phrase(fields, piece.words))
+        unfinished = piece.starred or (self.widened and piece is self.last)
+        if len(runs) == 1:
+            return self._run(fields, runs[0], piece.text, unfinished)
+        apart = [self._run(fields, run, run[0], unfinished and run is runs[-1]) for run in runs]
+        joined = [self._run(fields, (word,), word, False) for word in compounds(piece.text)[:1]]
+        return _any([AllOf(tuple(apart)), *joined])
+
+    def _run(
+        self, fields: list[str], run: tuple[str, ...], spelt: str, unfinished: bool
+    ) -> Condition:
+        ways = _phrase(fields, run)
+        if is_unspaced(word := run[0]):
+            return _any(ways)
+        stemmed = [field for field in fields if field not in _UNSTEMMED]
+        for language in self.languages:
+            for stem in stems(spelt, language):
+                ways += _phrase(stemmed, [stem])
+        if unfinished and (len(word) >= _SHORTEST_PREFIX or spelt.endswith("*")):
+            ways += [Prefix(field, word, WEIGHTS[field] * _PREFIX_WEIGHT) for field in fields]
+        # A slip in a number or a code gives another one, not a misspelling.
+        if self.slips and word.isalpha() and len(word) in _SLIP_LENGTHS:
+            ways += [Slip(field, word, WEIGHTS[field] * _SLIP_WEIGHT) for field in fields]
+        return _any(ways)
+
+
+def _runs(words: Sequence[str]) -> list[tuple[str, ...]]:
+    """Each word alone, but letters of a script without spaces together."""
+    runs: list[tuple[str, ...]] = []
+    for unspaced, group in groupby(words, is_unspaced):
+        run = tuple(group)
+        runs += [run] if unspaced else [(word,) for word in run]
+    return runs
+
+
+def _phrase(fields: list[str], terms: Sequence[str], weight: float = 1.0) -> list[Condition]:
+    return [Terms(field, tuple(terms), WEIGHTS[field] * weight) for field in fields]
+
+
+def _any(ways: Iterable[Condition]) -> Condition:
+    parts = tuple(ways)
+    return parts[0] if len(parts) == 1 else AnyOf(parts)

@@ -1,0 +1,101 @@
+"""The calls by which a host searches."""
+
+import time
+from collections.abc import Collection, Sequence, Set
+from dataclasses import replace
+
+import orjson
+
+from pushsync_plugin.control.configuring import checked_principal
+from pushsync_plugin.fulltext.analysis import language_code
+from pushsync_plugin.fulltext.entries import render_document
+from pushsync_plugin.fulltext.finder import PATIENCE, Finder, SearchUnavailable
+from pushsync_plugin.fulltext.matching import condition_for
+from pushsync_plugin.fulltext.memory import MemoryEngine
+from pushsync_plugin.fulltext.parsing import parse
+from pushsync_plugin.fulltext.query import Match
+from pushsync_plugin.fulltext.request import SearchRequest, Visitor
+from pushsync_plugin.fulltext.results import Part, Results
+from pushsync_plugin.fulltext.snippets import Highlighter, passage
+from pushsync_plugin.host import Host
+from pushsync_plugin.records import EVERYTHING, Facts, Record, grants_match
+from pushsync_plugin.search.serving import service_for
+
+MOST_RANKED_KEYS = 100_000
+_SCANNED_AT_ONCE = 500
+
+
+def visitor_for(host: Host, principal: str) -> Visitor:
+    """The visitor who is this principal, such as "anonymous" or "user:42", and nothing more."""
+    principal = checked_principal(host, principal)
+    with host.snapshot() as snapshot:
+        grants, shows_all = snapshot.grants(principal), snapshot.shows_all_ancestors
+
+    def may_read(keys: Sequence[str]) -> list[str]:
+        with host.snapshot() as snapshot:
+            found = snapshot.inspect(keys, principal)
+        return [key for key, facts in found.items() if isinstance(facts, Facts) and facts.readable]
+
+    return Visitor(grants, may_read, shows_all)
+
+
+def search(host: Host, request: SearchRequest, visitor: Visitor) -> Results:
+    """Raises SearchUnavailable where the host's own search must step in."""
+    with service_for(host).engine(host) as (engine, state):
+        return Finder(engine, request, visitor, rights_waiting=state.rights_waiting).results()
+
+
+def search_or_scan(host: Host, request: SearchRequest, visitor: Visitor) -> Results:
+    """For a site with no search of its own. While the index cannot serve, the site is read."""
+    try:
+        return search(host, request, visitor)
+    except SearchUnavailable as reason:
+        engine, whole = _scan(host, visitor)
+        results = Finder(engine, request, visitor, patience=float("inf")).results()
+        return replace(results, fallback=str(reason), partial=not whole)
+
+
+def ranked_keys(
+    host: Host,
+    words: str,
+    grants: Set[str],
+    *,
+    types: Collection[str] = (),
+    within: str | None = None,
+    limit: int = MOST_RANKED_KEYS,
+) -> Sequence[Match]:
+    """The best matches without their content, for a host that checks each of them itself."""
+    request = SearchRequest(words=words, types=types, within=within)
+    with service_for(host).engine(host) as (engine, _):
+        return Finder(engine, request, Visitor(grants, lambda keys: keys)).ranked_keys(limit)
+
+
+def highlight(text: str, words: str, language: str = "en") -> tuple[Part, ...]:
+    """The passage of any text that best shows these typed words."""
+    typed, languages = parse(words), [language_code(language)]
+    for widened in (False, True):
+        condition = condition_for(typed, languages, widened=widened)
+        if marks := Highlighter(condition, "text").marks(text):
+            break
+    return passage(text, marks)
+
+
+def _scan(host: Host, visitor: Visitor) -> tuple[MemoryEngine, bool]:
+    """What the visitor may read, and whether there was time for all of it."""
+    engine, cursor = MemoryEngine(host.language), None
+    deadline = time.monotonic() + PATIENCE
+    with host.snapshot() as snapshot:
+        while time.monotonic() < deadline:
+            keys, cursor = snapshot.walk(None, cursor, _SCANNED_AT_ONCE)
+            readable = [
+                key
+                for key, facts in snapshot.inspect(keys, EVERYTHING).items()
+                if isinstance(facts, Facts) and facts.type and facts.readable
+                if grants_match(visitor.grants, facts)
+            ]
+            for record in snapshot.load(readable, EVERYTHING).values():
+                if isinstance(record, Record):
+                    engine.add(orjson.loads(render_document(record, ())))
+            if cursor is None:
+                return engine, True
+    return engine, False

@@ -1,0 +1,73 @@
+"""Whether search is on, and whether its index can serve."""
+
+from dataclasses import dataclass
+
+from pushsync_plugin.control.freshness import freshness
+from pushsync_plugin.host import Host
+from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.store import Store
+
+LONGEST_RIGHTS_WAIT = 60.0
+FAILURE_COUNTS_FOR = 300.0
+
+
+def switch_name(agent: StoredAgent) -> str:
+    """The annex that marks the agent which serves. It goes with the agent, and search is off."""
+    return f"search:{agent.id}"
+
+
+def failure_name(agent: StoredAgent) -> str:
+    """The annex with the time, the machine and the cause of the engine's last failure."""
+    return f"search-failure:{agent.id}"
+
+
+@dataclass(frozen=True)
+class SearchState:
+    agent: str | None = None
+    """None while search is off."""
+    obstacle: str | None = None
+    """Why the engine is not asked at all."""
+    failure: str | None = None
+    """Why it lately failed a visitor, in any process. Each search still tries it."""
+    rights_waiting: bool = False
+
+    @property
+    def on(self) -> bool:
+        return self.agent is not None
+
+    @property
+    def serving(self) -> bool:
+        return self.on and not self.obstacle
+
+    @property
+    def fallback(self) -> str | None:
+        """Why the host's own search steps in although search is on."""
+        return self.obstacle or self.failure
+
+    @property
+    def sentence(self) -> str:
+        if not self.on:
+            return "Search is off, so the site searches by itself."
+        if self.fallback:
+            return f"Search is on, but for now the site searches by itself. {self.fallback}"
+        return f'Search is on, and the agent "{self.agent}" answers.'
+
+
+def serving_agent(store: Store) -> StoredAgent | None:
+    names = store.annexes.keys(min="search:", max="search;")
+    return next(filter(None, (store.agents.get(store.annexes[name]) for name in names)), None)
+
+
+def state_of(host: Host, store: Store) -> SearchState:
+    if (agent := serving_agent(store)) is None:
+        return SearchState()
+    fresh, obstacle = freshness(host, store, agent), None
+    if agent.configuration.retiring:
+        obstacle = f'The agent "{agent.name}" is being removed.'
+    elif not fresh.filled:
+        obstacle = f'The agent "{agent.name}" has not finished filling its index.'
+    elif fresh.rights_wait > LONGEST_RIGHTS_WAIT:
+        obstacle = f'A change of rights has waited for the agent "{agent.name}" for over a minute.'
+    failed_at, _, cause = store.annexes.get(failure_name(agent), (0.0, "", None))
+    failure = cause if host.now() - failed_at < FAILURE_COUNTS_FOR else None
+    return SearchState(agent.name, obstacle, failure, fresh.rights_wait > 0)

@@ -1,0 +1,87 @@
+"""Points the host's search at an agent, or gives it back."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from pushsync_plugin.agents.registry import load_agent_type
+from pushsync_plugin.control.manager import DataSyncAgentManager
+from pushsync_plugin.errors import AgentUnavailable, UsageError
+from pushsync_plugin.fulltext.query import Engine
+from pushsync_plugin.host import Host
+from pushsync_plugin.records import EVERYTHING
+from pushsync_plugin.search.serving import search_state, service_for
+from pushsync_plugin.search.state import failure_name, serving_agent, switch_name
+from pushsync_plugin.storage.opening import open_store
+
+USUAL_AGENT = "search"
+_EXTRACTING_TYPE = "processors"
+
+
+def switch_on(host: Host, agent: str | None = None) -> list[str]:
+    """Use this agent, or else the usual one, which is added if need be. Say what was done."""
+    manager = DataSyncAgentManager(host)
+    names, sentences = manager.agent_names(), []
+    if obstacle := host.search_obstacle():
+        raise UsageError(obstacle)
+    name = agent or USUAL_AGENT
+    if agent is None and name not in names:
+        settings = {"language": host.language}
+        manager.add_agent(name, "tantivy", principal=EVERYTHING, settings=settings)
+        sentences.append(f'Added the agent "{name}", which keeps the index.')
+    sentences += _limits_of(manager, name)
+    if agent is None:
+        sentences += _add_extraction(manager)
+    _point_at(host, name)
+    return [*sentences, search_state(host).sentence]
+
+
+def switch_off(host: Host) -> None:
+    _point_at(host, None)
+
+
+def can_search(agent_type: str) -> bool:
+    try:
+        return issubclass(load_agent_type(agent_type), Engine)
+    except AgentUnavailable:
+        return False
+
+
+def _point_at(host: Host, name: str | None) -> None:
+    def point() -> None:
+        if old := serving_agent(store):
+            del store.annexes[switch_name(old)]
+            store.annexes.pop(failure_name(old), None)
+        if name:
+            store.annexes[switch_name(store.agent(name))] = name
+
+    with open_store(host) as (session, store):
+        session.transact(point)
+    service_for(host).forget()
+
+
+def _limits_of(manager: DataSyncAgentManager, name: str) -> Iterator[str]:
+    """Refuse an agent that cannot serve, and tell what one that can will not find."""
+    described = manager.describe(name)
+    if not issubclass(load_agent_type(described.type), Engine):
+        raise UsageError(
+            f'"{name}" is a {described.type} agent, which cannot be searched. Add a tantivy, '
+            'opensearch or solr agent under another name, and run "pushsync search on NAME".'
+        )
+    if "readers" in described.settings.get("omit", ()):
+        yield f'"{name}" omits "readers", so only public records will be found.'
+    elif described.principal != EVERYTHING:
+        yield f'"{name}" reads as {described.principal}, so nothing else will be found.'
+
+
+def _add_extraction(manager: DataSyncAgentManager) -> Iterator[str]:
+    names = manager.agent_names()
+    if any(manager.describe(name).type == _EXTRACTING_TYPE for name in names):
+        return
+    choices = (f"extract-{number}" if number > 1 else "extract" for number in count(1))
+    name = next(choice for choice in choices if choice not in map(str.lower, names))
+    try:
+        manager.add_agent(name, _EXTRACTING_TYPE, principal=EVERYTHING)
+    except (UsageError, AgentUnavailable) as error:
+        yield f"Files are found by their names, and not by their text. {error}"
+    else:
+        yield f'Added the agent "{name}", which extracts the text of files.'

@@ -1,0 +1,163 @@
+"""The design's four rules on rights, with a real host, job and index."""
+
+import threading
+
+import pytest
+
+from pushsync_plugin.agents.tantivy import TantivyAgent
+from pushsync_plugin.fulltext import finder
+from pushsync_plugin.records import Person
+from pushsync_plugin.search import (
+    SearchRequest,
+    SearchUnavailable,
+    ranked_keys,
+    search_or_scan,
+    search_state,
+    serving,
+    switch_off,
+    switch_on,
+    visitor_for,
+)
+from pushsync_plugin.search.state import state_of
+from pushsync_plugin.storage.opening import open_store
+
+STAFF = ["group:staff"]
+
+
+def stored_state(host):
+    """What another process would read."""
+    with open_store(host) as (_, store):
+        return state_of(host, store)
+
+
+def test_each_visitor_finds_what_they_may_read(site, host):
+    host.put("open", title="Budget")
+    host.put("closed", title="Budget", read=STAFF)
+    site.sync()
+    assert site.found("budget") == site.found("budget", "user:bob") == ["open"]
+    assert site.found("budget", "user:ann") == ["closed", "open"]
+    assert [match.key for match in ranked_keys(host, "budgets", {"anonymous"})] == ["open"]
+
+
+def test_what_was_just_protected_or_deleted_is_gone_and_the_pages_fill_up(site, host):
+    with host.editing():
+        for number in range(25):
+            host.put(f"talk-{number}", title="Budget", people=(Person(f"Speaker {number}"),))
+    site.sync()
+    first, second = site.found("budget")[:2]
+    host.protect(first, STAFF)
+    host.delete(second)
+    site.wait(2)
+    pages = [site.search("budget", page=page) for page in (1, 2, 3)]
+    assert [(page.total, len(page.hits)) for page in pages] == [(23, 10), (23, 10), (23, 3)]
+    shown = {hit.key for page in pages for hit in page.hits}
+    assert shown == set(host.objects) - {first}
+
+
+def test_a_facet_does_not_tell_of_a_distant_hit_that_was_just_protected(site, host, monkeypatch):
+    monkeypatch.setattr(finder, "CHECKED_AHEAD", 12)
+    with host.editing():
+        for number in range(20):
+            host.put(f"talk-{number}", title="Budget", keywords=("open",))
+        host.put("last", title="Other", description="The budget, at length", keywords=("layoffs",))
+    site.sync()
+    assert site.search("budget").facets["keywords"] == (("open", 20), ("layoffs", 1))
+    host.protect("last", STAFF)
+    site.wait(2)
+    assert [each.value for each in site.search("budget").facets["keywords"]] == ["open"]
+
+
+def test_unreadable_matches_do_not_decide_on_widening(site, host):
+    host.put("near", title="Merged")
+    for number in range(5):
+        host.put(f"secret-{number}", title="Merger")
+    site.sync()
+    assert "near" not in site.found("merger")
+    for number in range(5):
+        host.protect(f"secret-{number}", STAFF)
+    assert site.found("merger") == ["near"]
+    site.sync()
+    assert site.found("merger") == ["near"]
+
+
+def test_a_closed_container_shows_in_no_breadcrumb_and_cannot_be_told_from_none(site, host):
+    host.category("top", title="Top")
+    host.category("board", "top", title="Takeover")
+    host.put("talk", "board", title="Budget", read=["anonymous"])
+    site.sync()
+    assert site.found("budget", within="board") == ["talk"]
+    host.protect("board", STAFF)
+    for _ in ("before the job", "after it"):
+        assert [each.title for each in site.search("budget").hits[0].path] == ["Top"]
+        assert site.search("budget", within="board") == site.search("budget", within="nowhere")
+        assert site.found("budget", "user:ann", within="board") == ["talk"]
+        site.sync()
+
+
+def test_an_agent_that_omits_readers_serves_only_public_records(site, host):
+    host.put("open", title="Budget")
+    host.put("closed", title="Budget", read=STAFF)
+    host.manager.update_agent("search", settings={"omit": "readers"})
+    assert "only public records" in switch_on(host, "search")[0]
+    site.sync()
+    assert site.found("budget") == site.found("budget", "user:ann") == ["open"]
+
+
+def test_the_host_steps_in_until_the_index_is_filled(host):
+    host.put("open", title="Travel policies")
+    host.put("closed", title="Travel policies", read=["user:ann"])
+    switch_on(host)
+    with pytest.raises(SearchUnavailable, match="not finished filling"):
+        ranked_keys(host, "policy", {"anonymous"})
+    asked = host, SearchRequest(words="policy"), visitor_for(host, "anonymous")
+    scanned = search_or_scan(*asked)
+    assert ([hit.key for hit in scanned.hits], scanned.partial) == (["open"], False)
+    assert scanned.fallback == search_state(host).fallback
+    host.manager.run("search")
+    indexed = search_or_scan(*asked)
+    assert (indexed.fallback, indexed.facets) == (None, scanned.facets)
+
+
+def test_the_host_steps_in_when_a_change_of_rights_has_waited_a_minute(site, host):
+    host.put("talk", title="Budget")
+    site.sync()
+    host.protect("talk", STAFF)
+    site.wait(50)
+    assert site.found("budget") == []
+    site.wait(20)
+    with pytest.raises(SearchUnavailable, match="change of rights has waited"):
+        site.search("budget")
+    site.sync()
+    assert site.found("budget", "user:ann") == ["talk"]
+
+
+def test_a_process_that_cannot_see_the_index_says_so_to_all_others(site, host):
+    aside = site.index.rename(site.index.with_name("elsewhere"))
+    with pytest.raises(SearchUnavailable, match="cannot see the index"):
+        site.search("budget")
+    assert "cannot see the index" in stored_state(host).sentence
+    aside.rename(site.index)
+    assert site.found("budget") == []
+    assert stored_state(host).fallback is None
+
+
+def test_a_silent_engine_is_given_up_and_then_left_to_rest(site, host, monkeypatch):
+    released, calls = threading.Event(), []
+    monkeypatch.setattr(TantivyAgent, "find", lambda *_: calls.append(released.wait(60)))
+    for _ in range(2):
+        with pytest.raises(SearchUnavailable, match="took over 2 seconds"):
+            site.search("budget")
+    released.set()
+    serving.service_for(host)._engine[1]._threads.shutdown()
+    assert calls == [True]
+
+
+def test_a_running_process_follows_the_switch(site, host, monkeypatch):
+    assert search_state(host).serving
+    with monkeypatch.context() as another_process:
+        another_process.setattr(serving, "_services", {})
+        switch_off(host)
+    site.wait(2)
+    with pytest.raises(SearchUnavailable, match="Search is off"):
+        site.search("budget")
+    assert host.manager.agent_names() == ["search"]
