@@ -170,7 +170,9 @@ def update_settings(
             values[name] = _parse(field, text, locate)
     for name, field in fields.items():
         if is_required(field) and name not in values:
-            raise SettingError(name, f'The setting "{name}" is required: {field.title}.')
+            raise SettingError(
+                name, f'The setting "{name}" is required. {field.description}'.strip()
+            )
     return values
 
 

@@ -2,7 +2,10 @@
 
 import logging
 import pkgutil
+from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
+from typing import Any
 
 from werkzeug.exceptions import Forbidden, HTTPException, NotFound
 from werkzeug.wrappers import Response
@@ -10,8 +13,16 @@ from werkzeug.wrappers import Response
 from pushsync_plugin.admin import pages
 from pushsync_plugin.admin.exchange import PRIVATE, AdminRequest, Fragment
 from pushsync_plugin.admin.registry import registry
+from pushsync_plugin.admin.repeats import answer_once
 from pushsync_plugin.admin.visit import Answer, Visit
-from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError, describe, unknown
+from pushsync_plugin.errors import (
+    EditConflict,
+    NotEnabled,
+    PushSyncError,
+    UsageError,
+    describe,
+    unknown,
+)
 from pushsync_plugin.host import Host
 
 log = logging.getLogger("pushsync")
@@ -37,11 +48,12 @@ def _answer(visit: Visit) -> Answer:
         visit.endpoint, values = visit.urls.match("/" + request.path.strip("/"), request.method)
         if visit.posted and not request.csrf.accepts(request.form.get(request.csrf.name, "")):
             raise Forbidden("This form is out of date. Go back, reload it and send it again.")
-        if "name" in values and values["name"] not in (names := visit.manager.agent_names()):
-            raise NotFound(unknown("agent", values["name"], names))
-        return registry.views[visit.endpoint](visit, **values)
+        view = partial(_view, visit, values)
+        return answer_once(visit, view) if visit.posted else view()
     except NotEnabled:
         return visit.page("disabled.html", "pushsync is off", status=409 if visit.posted else 200)
+    except EditConflict as error:
+        return _problem(visit, "Nothing was done", describe(error), 409)
     except HTTPException as error:
         return _problem(visit, error.name.capitalize(), error.description or "", error.code or 400)
     except PushSyncError as error:
@@ -51,6 +63,12 @@ def _answer(visit: Visit) -> Answer:
         log.exception("The admin page %r failed", request.path)
         cause = f"The site's log has the details of this {type(error).__name__}."
         return _problem(visit, "That did not work", cause, 500)
+
+
+def _view(visit: Visit, values: Mapping[str, Any]) -> Answer:
+    if "name" in values and values["name"] not in (names := visit.manager.agent_names()):
+        raise NotFound(unknown("agent", values["name"], names))
+    return registry.views[visit.endpoint](visit, **values)
 
 
 def _problem(visit: Visit, title: str, message: str, status: int) -> Fragment:

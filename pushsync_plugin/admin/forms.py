@@ -15,7 +15,8 @@ from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.control.configuring import AgentDescription
 from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.errors import SettingError, UsageError
-from pushsync_plugin.fields import DataPath, Lines, Words
+from pushsync_plugin.fields import Address, DataPath, Lines, Words
+from pushsync_plugin.parsing.addresses import HIDDEN, lacks_tokens
 from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.settings import (
     COMMON_SETTINGS,
@@ -71,6 +72,7 @@ class AgentForm(BaseForm):
         agent_type: type[DataSyncAgent],
         saved: AgentDescription | None,
         posted: Mapping[str, str],
+        principal: str = ANONYMOUS,
     ) -> None:
         self.agent_type, self.saved, self.posted = agent_type, saved, posted
         self.schema = fields_of(agent_type.schema)
@@ -89,7 +91,7 @@ class AgentForm(BaseForm):
                 fields[f"forget-{name}"] = BooleanField("Remove it")
         super().__init__(fields)
         initial = {f"setting-{name}": self._saved_text(name) for name in self.schema}
-        initial["principal"] = saved.principal if saved else ANONYMOUS
+        initial["principal"] = saved.principal if saved else principal
         self.process(MultiDict(initial | dict(posted)))
         typed = {name: self[f"setting-{name}"].data for name in self.schema}
         self.secrets = {n: text for n, text in typed.items() if self._is_secret(n) and text.strip()}
@@ -117,10 +119,16 @@ class AgentForm(BaseForm):
         name = error.field if isinstance(error, SettingError) else ""
         field = f"setting-{name}" if name in self.schema else name
         if field in self and not (field == "name" and self.saved):
-            self[field].errors = [str(error).removeprefix(f'Setting "{name}": ')]
+            self[field].errors = [self.reworded(str(error).removeprefix(f'Setting "{name}": '))]
             self.secrets.pop(name, None)
         else:
-            self.problem = str(error)
+            self.problem = self.reworded(str(error))
+
+    def reworded(self, message: str) -> str:
+        """The message with the form's labels in place of the command line's names."""
+        for name, field in self.schema.items():
+            message = message.replace(f'"{name}"', f'"{field.title or name}"')
+        return message
 
     def blame_the_rest(self, data_dir: Path) -> None:
         """The manager stops at the first fault, so ask about each other field by itself."""
@@ -155,6 +163,8 @@ class AgentForm(BaseForm):
         notes, forget = [], None
         if isinstance(definition, Words) and definition.choices:
             notes.append(f"Any of: {', '.join(definition.choices)}.")
+        if isinstance(definition, Address) and lacks_tokens(self._saved_text(name)):
+            notes.append(f"{HIDDEN} hides a token, which is kept while the address stays as it is.")
         if isinstance(definition, DataPath):
             notes.append("It must lie in the plugin's data folder.")
         if self._is_secret(name):

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from werkzeug.routing import Map, Rule
 
+from pushsync_plugin.storage.store import Store
+
 View = TypeVar("View", bound=Callable[..., Any])
 
 
@@ -20,6 +22,8 @@ class Entry(NamedTuple):
     order: int
     label: str
     endpoint: str
+    used: Callable[[Store], bool] | None
+    """Whether the site uses the page's feature. If not, the navigation leaves it out."""
 
 
 @dataclass
@@ -35,7 +39,12 @@ registry = Registry()
 
 
 def route(
-    rule: str, *methods: str, navigation: str = "", agent_tab: str = "", order: int = 50
+    rule: str,
+    *methods: str,
+    navigation: str = "",
+    agent_tab: str = "",
+    order: int = 50,
+    used: Callable[[Store], bool] | None = None,
 ) -> Callable[[View], View]:
     """Serve a rule, by GET unless told. It may be listed at the top, or on each agent's page."""
 
@@ -46,7 +55,7 @@ def route(
         registry.urls.add(Rule(rule, endpoint=endpoint, methods=methods or ("GET",)))
         for label, entries in ((navigation, registry.navigation), (agent_tab, registry.agent_tabs)):
             if label:
-                entries.append(Entry(order, label, endpoint))
+                entries.append(Entry(order, label, endpoint, used))
                 entries.sort()
         return view
 

@@ -1,6 +1,8 @@
 """What a view is given: the request, the manager, and ways to answer."""
 
-from functools import cache
+import hashlib
+import secrets
+from functools import cache, cached_property
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,11 +13,14 @@ from werkzeug.wrappers import Response
 from pushsync_plugin.admin import assets, wording
 from pushsync_plugin.admin.chart import throughput
 from pushsync_plugin.admin.exchange import AdminRequest, Fragment
-from pushsync_plugin.admin.registry import registry
+from pushsync_plugin.admin.registry import Entry, registry
 from pushsync_plugin.control.manager import DataSyncAgentManager
+from pushsync_plugin.errors import EditConflict
 from pushsync_plugin.host import Host
+from pushsync_plugin.storage.opening import open_store
 
 Answer = Fragment | Response
+MARK = "ps-mark"
 
 
 @cache
@@ -29,8 +34,13 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(wording.FILTERS)
-    environment.globals.update(registry=registry, throughput=throughput)
+    environment.globals.update(registry=registry, throughput=throughput, seen=seen)
     return environment
+
+
+def seen(*facts: object) -> str:
+    """The value of a form's field "seen": what its page showed. See `Visit.check_seen`."""
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 class Visit:
@@ -41,6 +51,8 @@ class Visit:
         self.now = host.now()
         self.endpoint = ""
         self.urls = registry.urls.bind("")
+        self.ending: str | None = None
+        """Where a repeat of this request leads, if it changes something and does not redirect."""
 
     @property
     def posted(self) -> bool:
@@ -50,10 +62,28 @@ class Visit:
     def outcome(self) -> str | None:
         return None if self.posted else registry.outcomes.get(self.request.args.get("done", ""))
 
-    @property
+    @cached_property
     def csrf_field(self) -> Markup:
-        csrf = self.request.csrf
-        return Markup('<input type="hidden" name="{}" value="{}">').format(csrf.name, csrf.value)
+        """What every form carries: the host's token, and the mark by which a repeat is known."""
+        csrf, hidden = self.request.csrf, Markup('<input type="hidden" name="{}" value="{}">')
+        return hidden.format(csrf.name, csrf.value) + hidden.format(MARK, secrets.token_hex(16))
+
+    @cached_property
+    def unused_pages(self) -> list[Entry]:
+        """The pages of features that this site does not use. Manage lists them."""
+        optional = [entry for entry in registry.navigation if entry.used]
+        try:
+            with open_store(self.host) as (_, store):
+                return [entry for entry in optional if entry.used and not entry.used(store)]
+        except Exception:
+            return optional  # The page that reports a broken storage has a navigation too.
+
+    def check_seen(self, *facts: object) -> None:
+        """Refuse a form that was left open while what it acts on changed."""
+        if self.request.form.get("seen") != seen(*facts):
+            raise EditConflict(
+                "Something has changed since that page was opened. Reload it and look again."
+            )
 
     def url(self, endpoint: str, **values: Any) -> str:
         path = self.urls.build(endpoint, values)

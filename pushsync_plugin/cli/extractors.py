@@ -27,14 +27,17 @@ def extractor() -> None:
 
 @extractor.command()
 @set_option
+@click.option("--remove", is_flag=True, help="Forget the broker, once no extractor is bound.")
 @pass_site
-def broker(site: Site, assignments: Sequence[str]) -> None:
+def broker(site: Site, assignments: Sequence[str], remove: bool) -> None:
     """Show or change the broker. It takes the connection settings of an amqp agent.
 
     \b
     pushsync extractor broker --set url=amqp://localhost --set username=site
     """
     extractors = _extractors(site)
+    if remove:
+        extractors.remove_broker()
     if assignments:
         extractors.set_broker(typed_settings(assignments, ()))
     url = extractors.broker().get("url")

@@ -19,6 +19,7 @@ from pushsync_plugin.control.settings_file import (
 from pushsync_plugin.errors import AgentUnavailable, NotEnabled, PushSyncError, UsageError, unknown
 from pushsync_plugin.fields import Address, Words
 from pushsync_plugin.host import Host
+from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.settings import (
     LEFT_OUT,
     AsIs,
@@ -239,6 +240,8 @@ class _AgentLoad:
         except UsageError as error:
             return self._failure(str(error))
         done = f'"{name}" was {"replaced" if self._exists else "added"}, and is paused.'
+        if saved.principal != ANONYMOUS:
+            done += f" It reads as {saved.principal}, so it sends what is not public."
         return Loaded(f"{done} {self._settings.advice}, then resume it.")
 
     def _failure(self, cause: str) -> Loaded:

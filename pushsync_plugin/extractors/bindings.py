@@ -19,6 +19,7 @@ from pushsync_plugin.host import Host
 from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.settings import resolve_settings, with_full_paths
 from pushsync_plugin.storage.opening import open_store
+from pushsync_plugin.storage.store import Store
 
 SITE = "*"
 
@@ -46,6 +47,10 @@ class Extractor:
     def asks_for_other_rules(self) -> bool:
         said, bound = self.announcement, self.binding
         return bool(said and bound and set(said.rules) != set(bound.rules))
+
+
+def is_used(store: Store) -> bool:
+    return bool(store.annexes.get(_ANNEX)) or any(n.startswith(_PREFIX) for n in store.agents)
 
 
 def broker_type() -> Any:

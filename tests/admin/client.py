@@ -4,6 +4,7 @@ import lxml.html
 from flask import Flask
 
 from pushsync_plugin.hosts.flask_routes import admin_routes, public_routes
+from pushsync_plugin.settings import as_text
 
 BASE = "/admin/pushsync"
 
@@ -44,6 +45,10 @@ class Page:
         carrier = "data" if form.method == "POST" else "query_string"
         return self.admin.open(form.action, method=form.method, **{carrier: values})
 
+    def accept(self, label):
+        """Tick the box beneath a warning, and press the button again."""
+        return self.press(label, {"accepted": self._field("accepted").get("value")})
+
     def value(self, name):
         return self._field(name).value
 
@@ -62,3 +67,15 @@ class Page:
         found = self.tree.xpath(f"{path}[normalize-space()=$it or @aria-label=$it]", it=label)
         assert found, f'No "{label}" in: {self.text}'
         return found[0]
+
+
+def add_through_the_form(host, agent_type, settings):
+    """Type the settings, press Test and Add, and return the first run over one talk."""
+    host.put("talk")
+    typed = {f"setting-{name}": as_text(None, value) for name, value in settings.items()}
+    page = Admin(host).get(f"/add/{agent_type}").press("Test connection", typed | {"name": "mine"})
+    assert page.tree.xpath("//form//*[@role='status'][contains(@class, 'ps-good')]"), page.text
+    assert "The agent was added" in page.press("Add agent").text
+    run = host.manager.run("mine")
+    assert not run.error
+    return run

@@ -108,7 +108,7 @@ def test_the_picker_finds_a_reader_beyond_its_list(host, new):
     assert "10 found" in new("Find", {"find": "u15"}).text
     page = new("", {"find": "u150"})  # The button that Enter presses.
     assert page.value("principal") == "user:u150"
-    page.press("")
+    page.press("").accept("")
     assert host.manager.describe("hook").principal == "user:u150"
 
 

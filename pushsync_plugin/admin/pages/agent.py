@@ -25,7 +25,9 @@ outcomes(
     audit="The audit was asked for. Its report will appear under Audit.",
     repair="The audit was asked for, and will mend what it finds.",
     rebuild="The rebuild was asked for. Search keeps the old index until the new one is full.",
-    export="The export was asked for.",
+    export="The export was asked for. It skips records that the receiver has already. "
+    'To send those too, tick "Also send".',
+    forced_export="The export was asked for.",
     retry="It will be sent again.",
     retry_all="The failed records will be sent again.",
 )
@@ -101,7 +103,7 @@ def export(visit: Visit, name: str) -> Answer:
     except SettingError as error:
         form[error.field].errors = [str(error)]
         return _agent_page(visit, name, form, 400)
-    return visit.redirect("agent", name=name, done="export")
+    return visit.redirect("agent", name=name, done="forced_export" if form.force.data else "export")
 
 
 def _export_form(posted: Mapping[str, str]) -> ExportForm:

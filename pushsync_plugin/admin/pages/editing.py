@@ -8,10 +8,14 @@ from werkzeug.exceptions import NotFound
 from pushsync_plugin.admin import held_secrets
 from pushsync_plugin.admin.forms import AgentForm
 from pushsync_plugin.admin.registry import outcomes, route
-from pushsync_plugin.admin.visit import Answer, Visit
+from pushsync_plugin.admin.visit import Answer, Visit, seen
 from pushsync_plugin.admin.wording import reader
 from pushsync_plugin.agents.registry import agent_type_names, load_agent_type
-from pushsync_plugin.control.configuring import AgentDescription, checked_principal
+from pushsync_plugin.control.configuring import (
+    AgentDescription,
+    alters_selection,
+    checked_principal,
+)
 from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.errors import (
     AgentUnavailable,
@@ -25,6 +29,8 @@ from pushsync_plugin.parsing.quantities import parse_seconds
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING
 
 _READERS_OFFERED = 50
+# These keep records on the site, and show each only to those who may read it.
+_ON_SITE = ("processors", "tantivy")
 # A request waits for these two, so they are bounded.
 _KEYS_ESTIMATED = 2_000
 _LONGEST_TEST = 15.0
@@ -79,7 +85,9 @@ class _Editor:
         self.visit, self.type, self.saved = visit, agent_type, saved
         self.name = saved.name if saved else None
         self.posted = visit.request.form if visit.posted else {}
-        self.form = AgentForm(load_agent_type(agent_type), saved, self.posted)
+        usual = EVERYTHING if agent_type in _ON_SITE else ANONYMOUS
+        self.form = AgentForm(load_agent_type(agent_type), saved, self.posted, usual)
+        self.warning = ""
         self.found: dict[str, Any] = {"tested": None, "estimate": None, "failure": None}
 
     def answer(self) -> Answer:
@@ -90,7 +98,9 @@ class _Editor:
         try:
             form.recall_secrets(held_secrets.release(visit.host, self.posted.get("held", "")))
             if action == "save":
-                return self._save()
+                self.warning = self._widening()
+                if not self.warning or self.posted.get("accepted") == seen(self.warning):
+                    return self._save()
             if action == "test":
                 self._test()
             elif action == "preview":
@@ -99,12 +109,33 @@ class _Editor:
             form.saved = self.saved = visit.manager.describe(str(self.name))
             form.conflict, status = True, 409
         except UsageError as error:
+            self.warning = ""
             form.blame(error)
             form.blame_the_rest(visit.host.data_dir)
             status = 400
         except PushSyncError as error:
-            self.found["failure"] = describe(error)
+            self.found["failure"] = form.reworded(describe(error))
         return self._page(action, status)
+
+    def _widening(self) -> str:
+        """What to say first, if saving would send protected records where they have not gone."""
+        form, saved = self.form, self.saved
+        principal = form["principal"].data or ""
+        if not saved or principal != saved.principal:
+            principal = checked_principal(self.visit.host, principal)
+        if principal == ANONYMOUS or self.type in _ON_SITE:
+            return ""
+        changed = set(form.changes())
+        moved = not changed.isdisjoint(form.agent_type.address_fields)
+        if saved and saved.principal == principal and not moved and not alters_selection(changed):
+            return ""
+        what = (
+            "every record" if principal == EVERYTHING else f"all that {reader(principal)} may read"
+        )
+        return (
+            f"The receiver will get {what} in the agent's scope, even if it is protected. "
+            "It must show each record only to those who may see it."
+        )
 
     def _save(self) -> Answer:
         visit, form = self.visit, self.form
@@ -161,7 +192,7 @@ class _Editor:
         choices[EVERYTHING] = "Everything, even if protected"
         choices.setdefault(chosen, reader(chosen).capitalize())
         form["principal"].choices = choices
-        seen = saved and (saved.revision if form.conflict or not action else None)
+        revision = saved and (saved.revision if form.conflict or not action else None)
         return visit.page(
             "agent_form.html",
             f"Settings of {self.name}" if saved else f"New {self.type} agent",
@@ -170,8 +201,9 @@ class _Editor:
             type=self.type,
             form=form,
             action=action,
+            warning=self.warning,
             matches=len(matches),
-            revision=seen or self.posted.get("revision", ""),
+            revision=revision or self.posted.get("revision", ""),
             held=held_secrets.hold(visit.host, form.secrets),
             **self.found,
         )

@@ -7,7 +7,8 @@ from pushsync_plugin.control.configuring import AgentDescription, shown_settings
 from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.errors import PushSyncError, UsageError, describe
 from pushsync_plugin.extractors.announcements import Heard
-from pushsync_plugin.extractors.bindings import Extractors, broker_type
+from pushsync_plugin.extractors.bindings import Extractors, broker_type, is_used
+from pushsync_plugin.parsing.addresses import without_tokens
 
 # The page renews itself more often than the broker needs to be asked.
 _FRESH_FOR = 10.0
@@ -17,11 +18,12 @@ _lately: dict[tuple[str, str], tuple[float, Heard, str]] = {}
 outcomes(
     bound="The binding was saved.",
     unbound="The binding was ended. Its records are being withdrawn.",
+    broker_removed="The broker was removed.",
     broker_saved="The broker was saved. Extractors appear as they announce themselves.",
 )
 
 
-@route("/extractors", navigation="Extractors")
+@route("/extractors", navigation="Extractors", used=is_used)
 def extractors(visit: Visit) -> Answer:
     board = Extractors(visit.host)
     url = board.broker().get("url")
@@ -30,7 +32,7 @@ def extractors(visit: Visit) -> Answer:
     return visit.page(
         "extractors.html",
         "Extractors",
-        url=url,
+        url=url and without_tokens(url),
         extractors=found,
         ignored=heard.ignored,
         failure=failure,
@@ -64,6 +66,10 @@ def extractors_broker(visit: Visit) -> Answer:
     saved = AgentDescription("", "amqp", "", shown, {}, secrets, False, None, 0)
     form = AgentForm(kind, saved, visit.request.form if visit.posted else {})
     if visit.posted:
+        visit.check_seen(shown, secrets)
+        if visit.request.form.get("action") == "remove":
+            board.remove_broker()
+            return visit.redirect("extractors", done="broker_removed")
         try:
             board.set_broker(form.changes(), origin=WEB)
         except UsageError as error:

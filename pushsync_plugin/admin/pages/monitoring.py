@@ -5,7 +5,11 @@ from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.control.monitoring import access, notices
 from pushsync_plugin.errors import SettingError
 
-outcomes(revoked="The token no longer works.", patience="The time was saved.")
+outcomes(
+    issued="The token was made, and still works. It is shown only once.",
+    revoked="The token no longer works.",
+    patience="The time was saved.",
+)
 
 
 @route("/monitoring", navigation="Monitoring", order=70)
@@ -15,17 +19,22 @@ def monitoring(visit: Visit) -> Answer:
 
 @route("/monitoring/token", "POST")
 def issue_token(visit: Visit) -> Answer:
-    return _page(visit, token=access.issue_token(visit.host))
+    visit.check_seen(access.token_issued_at(visit.host))
+    token = access.issue_token(visit.host)
+    visit.ending = visit.url("monitoring", done="issued")
+    return _page(visit, token=token)
 
 
 @route("/monitoring/revoke", "POST")
 def revoke_token(visit: Visit) -> Answer:
+    visit.check_seen(access.token_issued_at(visit.host))
     access.revoke_token(visit.host)
     return visit.redirect("monitoring", done="revoked")
 
 
 @route("/monitoring/notices", "POST")
 def set_patience(visit: Visit) -> Answer:
+    visit.check_seen(notices.patience(visit.host))
     try:
         notices.set_patience(visit.host, visit.request.form.get("patience", ""))
     except SettingError as error:
@@ -45,5 +54,6 @@ def _page(visit: Visit, token: str = "", problem: str = "") -> Answer:
         # Every host mounts them beside the callback route.
         public_url=(host.callback_url or "/pushsync/callback").removesuffix("/callback"),
         patience=visit.request.form.get("patience", "") if problem else saved,
+        seconds=seconds,
         problem=problem,
     )

@@ -7,13 +7,18 @@ from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.processing.registry import describe_processors
 from pushsync_plugin.records import EVERYTHING
+from pushsync_plugin.storage.store import Store
 
 _TYPE = "processors"
 
 outcomes(chain_added="The chain is added. A worker takes it through the existing content first.")
 
 
-@route("/processors", navigation="Processors")
+def _has_chain(store: Store) -> bool:
+    return any(agent.configuration.type == _TYPE for agent in store.agents.values())
+
+
+@route("/processors", navigation="Processors", used=_has_chain)
 def processors(visit: Visit) -> Answer:
     manager, chains = visit.manager, []
     for status in manager.status():

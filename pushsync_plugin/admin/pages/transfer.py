@@ -2,12 +2,14 @@
 
 from werkzeug.wrappers import Response
 
-from pushsync_plugin.admin.registry import route
+from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.control.transfer import Loaded, load_agents, save_agents
 from pushsync_plugin.errors import UsageError
 from pushsync_plugin.extractors.bindings import Extractors
+
+outcomes(loaded="That file has been read already. The overview shows its agents.")
 
 
 @route("/manage", navigation="Manage", order=90)
@@ -30,9 +32,11 @@ def load_settings(visit: Visit) -> Answer:
     replace = "replace" in visit.request.form
     try:
         broker = Extractors(visit.host)
-        return _page(visit, load_agents(visit.manager, file, broker, replace=replace, origin=WEB))
+        loaded = load_agents(visit.manager, file, broker, replace=replace, origin=WEB)
     except UsageError as error:
         return _page(visit, [], str(error))
+    visit.ending = visit.url("manage", done="loaded")
+    return _page(visit, loaded)
 
 
 def _page(visit: Visit, loaded: list[Loaded], problem: str = "") -> Answer:
