@@ -1,4 +1,4 @@
-"""A small wiki in Flask and ZODB that tells pushsync of its edits."""
+"""A small wiki in Flask and ZODB that tells pushsync of its edits, and has a search page."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,14 +8,20 @@ from typing import Any
 import click
 import ZEO
 from BTrees.OOBTree import OOBTree
-from flask import Flask, abort, g, render_template_string
+from flask import Flask, abort, g, render_template_string, request
 
 from pushsync_plugin import signals
 from pushsync_plugin.host import Snapshot
 from pushsync_plugin.hosts.flask import FlaskHost
-from pushsync_plugin.records import EVERYTHING, PUBLIC, Facts, Page, Record
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING, PUBLIC, Facts, Page, Record
+from pushsync_plugin.search import SearchRefused
 
 ADDRESS = "http://127.0.0.1:5000"
+SEARCH_PAGE = """
+<form><input type="search" name="q" value="{{ words }}"> <button>Search</button></form>
+<p>{{ results.total }} found</p>
+{% for hit in results.hits %}<p><a href="{{ hit.url }}">{{ hit.title }}</a></p>{% endfor %}
+"""
 
 app = Flask(__name__)
 db = ZEO.DB("wiki.sock", server_sync=True)
@@ -62,7 +68,19 @@ def editing() -> Iterator[Any]:
         yield g.connection.root().setdefault("pages", OOBTree())
 
 
-FlaskHost(app, db=db, snapshot=snapshot, identity=ADDRESS, connection=lambda: g.connection)
+pushsync = FlaskHost(
+    app, db=db, snapshot=snapshot, identity=ADDRESS, connection=lambda: g.connection
+)
+
+
+@app.get("/")
+def search() -> str:
+    words = request.args.get("q", "")
+    try:
+        results = pushsync.search(words, ANONYMOUS)  # A site with logins gives "user:ID".
+    except SearchRefused as refusal:
+        abort(400, str(refusal))
+    return render_template_string(SEARCH_PAGE, words=words, results=results)
 
 
 @app.get("/<path:key>")
