@@ -34,8 +34,8 @@ import click
 def demo(folder: Path | None, port: int | None, files: tuple[Path, ...], bare: bool) -> None:
     """Create or reopen the sample conference site, and serve it.
 
-    A new site gets a built-in programme, or the files given, and two sqlite agents with a search
-    page each. Other commands reach it with --host demo:DIR, whether or not it is running.
+    A new site gets a built-in programme, or the files given, and has search on. Other commands
+    reach it with --host demo:DIR, whether or not it is running.
     """
     from pushsync_plugin.demo.serving import serve
 

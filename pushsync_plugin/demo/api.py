@@ -1,4 +1,4 @@
-"""The JSON API through which scripts edit the site."""
+"""The JSON API through which scripts edit and search the site."""
 
 import codecs
 import shutil
@@ -15,7 +15,9 @@ from werkzeug.http import parse_options_header
 from pushsync_plugin.demo import current, uploads
 from pushsync_plugin.demo.access import has_token
 from pushsync_plugin.demo.entries import as_entry
+from pushsync_plugin.demo.searching import results_for
 from pushsync_plugin.errors import UsageError
+from pushsync_plugin.records import ANONYMOUS
 
 MAX_OBJECTS = 200_000
 
@@ -110,6 +112,11 @@ def put_group(group_id: str) -> ResponseReturnValue:
         raise UsageError('Send {"members": ["USER_ID"]}.')
     current.host().edit(lambda editor: editor.set_members(group_id, body["members"]))
     return {"id": group_id}
+
+
+@blueprint.get("/search")
+def search() -> ResponseReturnValue:
+    return results_for(request.args.get("as") or ANONYMOUS).as_json()
 
 
 @blueprint.post("/pack")

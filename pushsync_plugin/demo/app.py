@@ -13,7 +13,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, NotFound, ServiceUnav
 from werkzeug.routing import BaseConverter
 
 from pushsync_plugin.admin import Fragment
-from pushsync_plugin.demo import access, api, current, editing_pages, pages, rights_pages
+from pushsync_plugin.demo import access, api, current, editing_pages, pages, rights_pages, searching
 from pushsync_plugin.demo.host import DemoHost
 from pushsync_plugin.demo.model import LOOPBACK_NAMES, NoSuchObject, install
 from pushsync_plugin.errors import UsageError
@@ -52,7 +52,7 @@ def create_app(db: Any, folder: str | os.PathLike[str]) -> Flask:
     app.url_map.merge_slashes = False
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.globals["access"] = access
-    for module in (access, api, pages, editing_pages, rights_pages):
+    for module in (access, api, pages, editing_pages, rights_pages, searching):
         app.register_blueprint(module.blueprint)
     host.mount(
         is_admin=access.is_admin,

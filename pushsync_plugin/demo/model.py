@@ -20,8 +20,6 @@ TOP = ""
 
 STAFF = "group:staff"
 ACCOUNTS = ("admin", "editor", "staff")
-SEARCH_AGENTS = {"public": "anonymous", "staff": STAFF}
-"""The agent behind each search page, and whom it reads as."""
 VIEW_PATH = "/view/"
 LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 _FETCHED_TOGETHER = 64

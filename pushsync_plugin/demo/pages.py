@@ -1,4 +1,4 @@
-"""The pages that browse and search the site."""
+"""The pages that browse the site."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -6,13 +6,10 @@ from typing import Any
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
-from pushsync_plugin.demo import access, current, uploads
-from pushsync_plugin.demo.model import SEARCH_AGENTS, STAFF, TOP, Node
-from pushsync_plugin.errors import PushSyncError, describe
-from pushsync_plugin.records import EVERYTHING
+from pushsync_plugin.demo import current, uploads
+from pushsync_plugin.demo.model import TOP, Node
 
 CHILDREN_PER_PAGE = 200
-HITS_PER_PAGE = 20
 
 blueprint = Blueprint("pages", __name__)
 
@@ -32,32 +29,6 @@ def file(key: str) -> ResponseReturnValue:
     return uploads.download(current.readable_node(key))
 
 
-@blueprint.get("/search", defaults={"agent": "public"})
-@blueprint.get("/search/staff", defaults={"agent": "staff"})
-def search(agent: str) -> ResponseReturnValue:
-    if agent == "staff":
-        principal = access.principal()
-        access.require(
-            principal == EVERYTHING or STAFF in current.site().groups_of(principal), "staff"
-        )
-    query = request.args.get("q", "").strip()
-    page = min(max(request.args.get("page", 1, type=int), 1), 10_000)
-    hits, trouble = [], None
-    try:
-        hits = _find(agent, query, (page - 1) * HITS_PER_PAGE)
-    except PushSyncError as error:
-        trouble = describe(error)
-    return render_template(
-        "site/search.html",
-        agent=agent,
-        query=query,
-        page=page,
-        hits=hits[:HITS_PER_PAGE],
-        more=len(hits) > HITS_PER_PAGE,
-        trouble=trouble,
-    )
-
-
 @blueprint.app_template_filter()
 def when(moment: str | float) -> str:
     """Always with its zone, since each object has its own."""
@@ -72,20 +43,6 @@ def about(key: str) -> dict[str, Any]:
     node, rights = current.readable_node(key), current.rights()
     path = rights.path_to(node.parent)
     return {"key": key, "node": node, "facts": rights.facts(node), "path": path}
-
-
-def _find(name: str, query: str, offset: int) -> list[Any]:
-    """The page shows the index as it is, so that one can watch pushsync keep it right."""
-    manager = current.host().manager
-    if not manager.enabled:
-        raise PushSyncError("Search is off, because pushsync is not enabled.")
-    principal = SEARCH_AGENTS[name]
-    found = manager.describe(name) if name in manager.agent_names() else None
-    if found is None or (found.type, found.principal) != ("sqlite", principal):
-        raise PushSyncError(f'Search needs a sqlite agent "{name}" that reads as {principal}.')
-    agent: Any
-    with manager.open_agent(name) as agent:
-        return agent.search(query, HITS_PER_PAGE + 1, offset) if query else []
 
 
 def _children(parent: str) -> dict[str, Any]:

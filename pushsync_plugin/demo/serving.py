@@ -19,10 +19,11 @@ from pushsync_plugin.demo.database import open_database
 from pushsync_plugin.demo.editor import Editor
 from pushsync_plugin.demo.host import SITE_LOCK, DemoHost, running_at
 from pushsync_plugin.demo.locks import try_lock
-from pushsync_plugin.demo.model import SEARCH_AGENTS, Site
+from pushsync_plugin.demo.model import Site
 from pushsync_plugin.demo.programmes import Programme, add_programme, read_programme
 from pushsync_plugin.demo.programmes.builtin import add_builtin_programme
 from pushsync_plugin.errors import UsageError
+from pushsync_plugin.search import switch_on
 
 LOOPBACK = "127.0.0.1"
 THREADS = 12
@@ -59,18 +60,14 @@ def serve(
             asyncore_use_poll=True,
         )
         if not bare:
-            from pushsync_plugin.scheduling.scheduler import Scheduler
-
-            scheduler = Scheduler(host)
-            scheduler.start()
-            stack.callback(scheduler.stop)
+            stack.callback(host.start_scheduler().stop)
         say(f"The sample site is at {address}")
         say(f"Its data and API token are in {folder}. Press Ctrl-C to stop.")
         server.run()
 
 
 def furnish(host: DemoHost, programmes: Sequence[Programme] = (), *, bare: bool = False) -> None:
-    """Load the programmes and, only in a new site, enable the plugin and add its agents."""
+    """Load the programmes and, only in a new site, enable the plugin and its search."""
 
     def load(editor: Editor) -> bool:
         is_new = not editor.site.furnished
@@ -86,9 +83,10 @@ def furnish(host: DemoHost, programmes: Sequence[Programme] = (), *, bare: bool 
     manager = host.manager
     if not manager.enabled:
         manager.enable()
-    for name, principal in () if bare else SEARCH_AGENTS.items():
-        if name not in manager.agent_names():
-            manager.add_agent(name, "sqlite", principal=principal, settings={"every": 1})
+    if not bare:
+        if "public" not in manager.agent_names():
+            manager.add_agent("public", "sqlite")
+        switch_on(host)
     host.edit(lambda editor: setattr(editor.site, "furnished", True))
 
 

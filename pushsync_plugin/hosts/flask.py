@@ -16,6 +16,8 @@ from werkzeug.utils import import_string
 from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.errors import UsageError, describe
 from pushsync_plugin.host import Host, Snapshot
+from pushsync_plugin.records import ANONYMOUS
+from pushsync_plugin.search import Results, SearchRequest, search_or_scan, visitor_for
 from pushsync_plugin.signals import Hint, Listener
 from pushsync_plugin.storage.capture import gather, post_now
 
@@ -44,12 +46,14 @@ class FlaskHost(Host):
         connection: Callable[[], Any] | None = None,
         data_dir: str | os.PathLike[str] | None = None,
         timezone: tzinfo | str = UTC,
+        language: str = "en",
     ) -> None:
         self.app = app
         self.db = db
         self.identity = identity
         self.data_dir = Path(data_dir or Path(app.instance_path, "pushsync"))
         self.timezone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
+        self.language = language
         self.manager = DataSyncAgentManager(self)
         self._snapshot = snapshot
         self._connection = connection
@@ -79,6 +83,15 @@ class FlaskHost(Host):
         self.app.register_blueprint(public_routes(self, is_admin))
         if public_url:
             self.callback_url = f"{public_url.rstrip('/')}/pushsync/callback"
+
+    def search(self, words: str, principal: str = ANONYMOUS, **options: Any) -> Results:
+        """What the principal finds. The options are the other fields of a SearchRequest.
+
+        While the index cannot answer, the site itself is read. SearchRefused means that the
+        request is past a limit, and has a message for the visitor.
+        """
+        request = SearchRequest(words=words, **options)
+        return search_or_scan(self, request, visitor_for(self, principal))
 
     def start_scheduler(self) -> "Scheduler":
         """Run the agents' jobs in threads of this process, until it ends or `stop` is called."""
