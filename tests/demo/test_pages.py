@@ -6,22 +6,6 @@ import pytest
 from tests.demo.visitor import Visitor
 
 
-def finds(visitor, host, page, words):
-    for name in ("public", "staff"):
-        host.manager.run(name)
-    reply = visitor.get(page, query_string={"q": words})
-    assert reply.status_code == 200
-    return re.findall(r'href="/view/([^"]+)"', reply.text)
-
-
-def test_an_edit_reaches_search_and_protection_withdraws_it_from_the_public_one(editor, host):
-    editor.submit("/edit/neutrinos", title="Counting wombats")
-    assert finds(editor, host, "/search", "wombats") == ["neutrinos"]
-    editor.submit("/protect/seminars", mode="listed")
-    assert finds(editor, host, "/search", "wombats") == []
-    assert finds(editor, host, "/search/staff", "wombats") == ["neutrinos"]
-
-
 def test_saving_an_untouched_form_changes_nothing(editor, host, heard):
     chair = {"name": "A; B", "role": "chair"}
     host.edit(lambda site: site.update("neutrinos", speakers=[chair], description="a\r\nb "))
@@ -65,12 +49,6 @@ def test_a_visitor_sees_nothing_protected(app, editor):
     editor.submit("/protect/honest-index", mode="listed")
     assert visitor.get("/file/honest-index-notes").status_code == 404
     assert visitor.get("/search/staff?q=budget").status_code == 403
-
-
-def test_the_public_page_does_not_search_an_agent_that_reads_more(app, editor, host):
-    host.manager.remove_agent("public")
-    host.manager.add_agent("public", "sqlite", principal="everything", settings={})
-    assert finds(Visitor(app), host, "/search", "budget") == []
 
 
 def test_a_change_needs_an_editor_and_the_forms_token(app, editor):

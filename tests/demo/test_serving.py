@@ -5,9 +5,11 @@ import shutil
 import signal
 import socket
 import struct
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import requests
@@ -20,6 +22,7 @@ from pushsync_plugin.demo.database import SERVER_LOCK
 from pushsync_plugin.demo.host import open_host
 from pushsync_plugin.demo.locks import is_locked
 from pushsync_plugin.errors import PushSyncError, UsageError
+from pushsync_plugin.search import switch_on
 
 EVENT = {"type": "event", "parent": None, "title": "Event"}
 
@@ -123,3 +126,19 @@ def test_long_texts_do_not_pile_up_in_the_cache(tmp_path, monkeypatch):
         with host.snapshot() as snapshot:
             assert len(snapshot.load([talk["key"] for talk in talks], "anonymous")) == 100
             assert db.cacheSize() < 30
+
+
+def test_a_site_of_the_last_release_goes_on_working_under_another_name(tmp_path, start_site):
+    with tarfile.open(Path(__file__).parent / "released/site-8e16746.tar.xz") as archive:
+        archive.extractall(tmp_path / "renamed", filter="data")
+    site = start_site(tmp_path / "renamed", "--port=0")
+    assert "/view/neutrinos" in requests.get(f"{site.url}/search?q=neutrinos").text
+    assert "/view/budget" in site.request("GET", "/search/staff?q=budget").text
+    assert "only a hint" in site.request("GET", "/api/objects/honest-index-notes/file").text
+    with closing(open_host(str(site.folder))) as host, host.manager.open_agent("public") as public:
+        assert public.search("neutrinos")
+        host.edit(lambda editor: editor.update("seminars", read=["group:staff"]))
+        eventually(lambda: not public.search("neutrinos"))
+        switch_on(host)
+        eventually(lambda: host.search("neutrinos", "user:staff").fallback is None)
+        assert host.search("neutrinos", "user:staff").total == 1
