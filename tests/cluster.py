@@ -27,6 +27,9 @@ ROOT = Path(__file__).parents[1]
 class Redis:
     """Debian's Redis on a free loopback port, within a `with` block."""
 
+    def __init__(self, options=""):
+        self._options = options.split()
+
     def __enter__(self):
         if not shutil.which("redis-check-rdb"):
             unpack("redis-server", ["redis-tools"])
@@ -43,7 +46,7 @@ class Redis:
         # Debian has one program for all of Redis, which acts on the name that it is called by.
         options = f"--bind 127.0.0.1 --port {self._port} --requirepass broker-password --save"
         self._process = subprocess.Popen(
-            ["redis-server", *options.split(), ""],
+            ["redis-server", *options.split(), "", *self._options],
             executable=shutil.which("redis-check-rdb"),
             stdout=subprocess.DEVNULL,
         )

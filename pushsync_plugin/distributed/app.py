@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from urllib.parse import urlsplit
+from ssl import CERT_REQUIRED
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from kombu import Connection
@@ -56,6 +57,15 @@ def blaming_broker(connection: Connection) -> Iterator[None]:
 @cache
 def _app_for(url: str) -> Celery:
     app = Celery("pushsync", set_as_current=False, fixups=[])
+    # Left to itself, Celery sends the password to a broker with anyone's certificate.
+    parts = urlsplit(url)
+    if parts.scheme == "amqps":
+        app.conf.broker_use_ssl = {"cert_reqs": CERT_REQUIRED, "server_hostname": parts.hostname}
+    elif parts.scheme == "rediss":
+        options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(parts.query))
+        if not options["ssl_cert_reqs"].lower().endswith("none"):
+            options.setdefault("ssl_check_hostname", "true")
+        url = parts._replace(query=urlencode(options)).geturl()
     app.conf.update(
         accept_content=["json"],
         task_default_queue="pushsync",

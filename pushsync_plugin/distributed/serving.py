@@ -7,6 +7,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from multiprocessing import get_context
 
+from celery.signals import worker_ready
+from celery.worker.consumer import Consumer
+from kombu import Connection
+
 from pushsync_plugin.distributed.app import connect, own_app
 from pushsync_plugin.distributed.task import register
 from pushsync_plugin.distributed.work import work
@@ -16,10 +20,17 @@ from pushsync_plugin.host import Host
 _open_host: Callable[[], Host]
 
 
+class _Consumer(Consumer):
+    def connect(self) -> Connection:
+        # Celery would limit the whole channel, which a quorum queue refuses, and a broker may make
+        # ours one unasked. With a single consumer, a limit on that alone is the same.
+        connection = super().connect()
+        connection.transport.qos_semantics_matches_spec = lambda _: True
+        return connection
+
+
 def serve(open_host: Callable[[], Host], processes: int, on_ready: Callable[[], None]) -> int:
     """Work until SIGTERM, and return the exit status. `open_host` must keep what it opened."""
-    from celery.signals import worker_ready
-
     global _open_host
     _open_host = open_host
     # This process forks, which a host's threads and sockets do not survive. So a child tries it.
@@ -33,6 +44,7 @@ def serve(open_host: Callable[[], Host], processes: int, on_ready: Callable[[], 
     worker = app.Worker(
         hostname=f"pushsync-{os.getpid()}@{socket.gethostname()}",
         concurrency=processes,
+        consumer_cls=_Consumer,
         quiet=True,
         without_gossip=True,
         without_mingle=True,

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import orjson
-from celery import Celery
+from celery import Celery, Task
 
 from pushsync_plugin.distributed.work import find_work
 from pushsync_plugin.errors import PushSyncError, UsageError, describe
@@ -26,12 +26,12 @@ def register(app: Celery, host: Callable[[], Host]) -> None:
     """Let the app's workers do pushsync's work. `host` is called in the process that does it."""
 
     # Acknowledged late, so that a busy worker holds no calls that an idle one could take.
-    @app.task(name=TASK, shared=False, ignore_result=True, acks_late=True, serializer="json")
-    def do(name: str, arguments: str, site: str, reply_to: str, number: int) -> None:
-        done = threading.Event()
+    @app.task(name=TASK, bind=True, shared=False, ignore_result=True, acks_late=True)
+    def do(task: Task, name: str, arguments: str, site: str) -> None:
+        request, done = task.request, threading.Event()
 
         def reply(**answer: Any) -> None:
-            _publish(app, reply_to, orjson.dumps({"number": number, **answer}))
+            _publish(app, request.reply_to, orjson.dumps({"id": request.id, **answer}))
 
         def pulse() -> None:
             while not done.is_set():
@@ -51,21 +51,6 @@ def register(app: Celery, host: Callable[[], Host]) -> None:
             done.set()
             pulsing.join()
         reply(**answer)
-
-
-def enqueue(
-    app: Celery, producer: Any, name: str, arguments: Any, site: str, reply_to: str, number: int
-) -> None:
-    app.send_task(
-        TASK,
-        (name, orjson.dumps(arguments).decode(), site, reply_to, number),
-        argsrepr=f"({name})",
-        serializer="json",
-        expires=KEPT_FOR,
-        ignore_result=True,
-        producer=producer,
-        retry=False,
-    )
 
 
 def _perform(host: Host, name: str, arguments: str, site: str) -> bytes:

@@ -5,7 +5,6 @@ its result back end is the host's choice, which in Indico is pickle.
 """
 
 import math
-import secrets
 import threading
 import time
 from collections import deque
@@ -16,12 +15,12 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 import orjson
-from celery import Celery
-from celery._state import task_join_will_block
+from celery import Celery, uuid
+from celery.result import assert_will_not_block
 from kombu import Connection, Consumer, Producer, Queue
 
 from pushsync_plugin.distributed.app import blaming_broker, connect
-from pushsync_plugin.distributed.task import PULSE, TASK, enqueue
+from pushsync_plugin.distributed.task import KEPT_FOR, PULSE, TASK
 from pushsync_plugin.distributed.work import Work, name_of
 from pushsync_plugin.errors import PushSyncError, UsageError
 from pushsync_plugin.host import Host
@@ -65,7 +64,7 @@ class Workers:
         `calls` is read lazily, and at most `window` are under way. Work that raises ends it with
         a PushSyncError, and so does `patience` seconds without a word from any worker.
         """
-        remaining, on_a_worker = iter(calls), task_join_will_block()
+        remaining, on_a_worker = iter(calls), _is_on_a_worker()
         # If every worker waited like this for another, none would be left to answer.
         patience = min(patience, SILENCE) if on_a_worker else patience
         with self._app.connection_for_write() as connection:
@@ -98,6 +97,14 @@ class Workers:
         return results[0][1] if results else None
 
 
+def _is_on_a_worker() -> bool:
+    try:
+        assert_will_not_block()
+    except RuntimeError:
+        return True
+    return False
+
+
 class _Round:
     """The calls that are under way, and the queue on which workers answer them."""
 
@@ -105,23 +112,19 @@ class _Round:
         self._app, self._connection, self._name, self._site = app, connection, name, site
         self._producer = Producer(connection)
         self._calls = app.amqp.router.route({}, TASK)["queue"](connection.default_channel)
-        self._replies = Queue(
-            f"pushsync.reply.{secrets.token_hex(8)}", durable=False, exclusive=True
-        )
+        self._replies = Queue(f"pushsync.reply.{uuid()}", durable=False, exclusive=True)
         self._inbox: deque[Any] = deque()
         # The body is read as JSON whatever it claims to be.
         Consumer(connection, [self._replies], no_ack=True, on_message=self._inbox.append).consume()
-        self.open: dict[int, _Call] = {}
-        self._sent = 0
+        self.open: dict[str, _Call] = {}
         self._listened = self._heard_at = 0.0
         """The clock runs only while we listen, so a slow caller takes no worker for dead."""
 
     def advance(self, fresh: list[Any], patience: float) -> list[tuple[Any, Any]]:
         """Send the fresh calls, wait a moment for a word, and return what has finished."""
         for arguments in fresh:
-            self._sent += 1
-            self.open[self._sent] = _Call(arguments)
-            self._send(self._sent)
+            self.open[task_id := uuid()] = _Call(arguments)
+            self._send(task_id)
         began = time.monotonic()
         with suppress(TimeoutError):
             self._connection.drain_events(timeout=PULSE)
@@ -141,31 +144,41 @@ class _Round:
         with suppress(Exception):  # What is left expires.
             self._replies(self._connection.default_channel).delete()
 
-    def _send(self, number: int) -> None:
-        call = self.open[number]
+    def _send(self, task_id: str) -> None:
+        call = self.open[task_id]
         call.heard_at, call.started = self._listened, False
-        reply = self._replies.name, number
-        enqueue(self._app, self._producer, self._name, call.arguments, self._site, *reply)
+        self._app.send_task(
+            TASK,
+            (self._name, orjson.dumps(call.arguments).decode(), self._site),
+            task_id=task_id,
+            reply_to=self._replies.name,
+            argsrepr=f"({self._name})",
+            serializer="json",
+            expires=KEPT_FOR,
+            ignore_result=True,
+            producer=self._producer,
+            retry=False,
+        )
 
     def _read(self, answer: dict[str, Any]) -> list[tuple[Any, Any]]:
         self._heard_at = self._listened
-        if (call := self.open.get(answer["number"])) is None:
+        if (call := self.open.get(answer["id"])) is None:
             return []  # It was done twice.
         if "error" in answer:
             raise (UsageError if answer["usage"] else PushSyncError)(answer["error"])
         if "result" in answer:
-            return [(self.open.pop(answer["number"]).arguments, answer["result"])]
+            return [(self.open.pop(answer["id"]).arguments, answer["result"])]
         call.heard_at, call.started = self._heard_at, True
         return []
 
     def _resend_lost(self) -> None:
         long_ago = self._listened - SILENCE
-        silent = {number: call for number, call in self.open.items() if call.heard_at < long_ago}
+        silent = {task_id: call for task_id, call in self.open.items() if call.heard_at < long_ago}
         # One that never started is most likely still queued, unless nothing is.
         queued = silent and self._calls.queue_declare().message_count
-        for number, call in silent.items():
+        for task_id, call in silent.items():
             call.deaths += call.started
             if call.deaths == MOST_DEATHS:
                 raise PushSyncError(f"{MOST_DEATHS} Celery workers died of the same call in turn.")
             if call.started or not queued:
-                self._send(number)
+                self._send(task_id)

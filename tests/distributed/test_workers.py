@@ -6,8 +6,10 @@ import pytest
 
 from pushsync_plugin.distributed import celery_workers, workers
 from pushsync_plugin.errors import PushSyncError, UsageError
-from tests.cluster import Cluster
+from tests.cluster import Cluster, Redis
 from tests.distributed import site
+from tests.receivers.debian import free_ports
+from tests.receivers.ftp import certify
 from tests.receivers.rabbitmq import RabbitMQ
 from tests.waiting import eventually
 
@@ -35,12 +37,41 @@ def test_each_call_is_answered_once_though_a_worker_dies(host, cluster, broker, 
     assert broker.client.keys("*reply*") == []
 
 
-def test_the_same_holds_on_rabbitmq(host, tmp_path):
-    with (
-        RabbitMQ() as broker,
-        Cluster(site.SPEC, broker.login_url, SITE_FOLDER=str(tmp_path)) as cluster,
-    ):
-        lose_a_worker_in_mid_call(host, cluster, tmp_path / "stalled")
+def test_the_same_holds_on_rabbitmq_over_tls_with_quorum_queues(host, tmp_path, monkeypatch):
+    authority, certificate = certify(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority))
+    with RabbitMQ(certificate) as broker:
+        broker.control("add_vhost", "site", "--default-queue-type", "quorum")
+        broker.control("set_permissions", "-p", "site", broker.username, ".*", ".*", ".*")
+        url = broker.tls_url.replace("//", f"//{broker.username}:{broker.password}@") + "/site"
+        is_refused_under_another_name(host, url, monkeypatch)
+        with Cluster(site.SPEC, url, SITE_FOLDER=str(tmp_path)) as cluster:
+            lose_a_worker_in_mid_call(host, cluster, tmp_path / "stalled")
+        assert "quorum" in broker.control("list_queues", "-p", "site", "type")
+
+
+def is_refused_under_another_name(host, url, monkeypatch):
+    monkeypatch.setenv("PUSHSYNC_BROKER", url.replace("127.0.0.1", "localhost"))
+    with pytest.raises(PushSyncError, match="mismatch"):
+        celery_workers(host).call(site.title_of, {"key": "t1"}, patience=1)
+
+
+def test_redis_over_tls_must_show_a_certificate_for_its_name(host, tmp_path, monkeypatch):
+    authority, certificate = certify(tmp_path)
+    [port] = free_ports(1)
+    files = f"--tls-cert-file {certificate} --tls-key-file {certificate}"
+    with Redis(f"--tls-port {port} --tls-auth-clients no {files}"):
+        url = f"rediss://:broker-password@127.0.0.1:{port}/0"
+        for address, cause in [
+            (url, "certificate verify failed"),
+            (f"{url}?ssl_ca_certs={authority}", "No Celery worker"),
+            (f"{url}?ssl_cert_reqs=none", "No Celery worker"),
+        ]:
+            monkeypatch.setenv("PUSHSYNC_BROKER", address)
+            with pytest.raises(PushSyncError, match=cause):
+                celery_workers(host).call(site.title_of, {"key": "t1"}, patience=0.1)
+        as_documented = f"{url}?ssl_cert_reqs=required&ssl_ca_certs={authority}"
+        is_refused_under_another_name(host, as_documented, monkeypatch)
 
 
 def test_what_goes_wrong_in_a_worker_reaches_the_caller(host, cluster, monkeypatch):

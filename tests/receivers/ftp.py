@@ -62,12 +62,18 @@ def pyftpdlib(root, certificate=None, **overrides):
 
 
 @contextmanager
-def asyncssh_server(root, logins):
-    """An SFTP server that takes passwords. It notes each attempt in `logins`."""
+def asyncssh_server(root, logins, other_keys=(), user_key=None):
+    """An SFTP server that takes a password, or `user_key`. It notes passwords in `logins`."""
 
     class Server(asyncssh.SSHServer):
         def password_auth_supported(self):
             return True
+
+        def public_key_auth_supported(self):
+            return True
+
+        def validate_public_key(self, username, key):
+            return bool(user_key) and key.public_data == user_key.public_data
 
         def validate_password(self, username, password):
             logins.append(username)
@@ -78,7 +84,7 @@ def asyncssh_server(root, logins):
             "127.0.0.1",
             0,
             server_factory=Server,
-            server_host_keys=[key],
+            server_host_keys=[key, *other_keys],
             sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=bytes(root)),
         )
 
