@@ -5,18 +5,23 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import orjson
 from zope.interface import implementer
 
 from pushsync_plugin.agents.blame import TRIAL_KEY, Blame
+from pushsync_plugin.agents.destinations import plain_address
 from pushsync_plugin.changes import Change, Held, Outcomes, Probe, Receipt, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError
+from pushsync_plugin.fields import Address, DataPath
 from pushsync_plugin.formats.json import JsonFormat, as_document
 from pushsync_plugin.interfaces import IDataSyncAgent
 from pushsync_plugin.records import Record
-from pushsync_plugin.settings import IAgentSettings
+from pushsync_plugin.settings import COMMON_SETTINGS, IAgentSettings, fields_of, is_secret
+
+OwnSettings: TypeAlias = Any
+"""The agent's own schema, which a subclass names where it overrides a class method."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,12 @@ class DataSyncAgent(ABC):
     address_fields: ClassVar[tuple[str, ...]] = ("url",)
     connection_fields: ClassVar[tuple[str, ...]] = ()
     versioned: ClassVar[bool] = False
+    failures_are_losses: ClassVar[bool] = True
+    stays_in_site: ClassVar[bool] = False
     blame: Blame | None = None
     """Set for the length of a `push`."""
 
-    def __init__(self, settings: Any, context: AgentContext) -> None:
+    def __init__(self, settings: IAgentSettings, context: AgentContext) -> None:
         self.settings = settings
         self.context = context
 
@@ -52,21 +59,35 @@ class DataSyncAgent(ABC):
     def push(self, changes: Sequence[Change]) -> Outcomes: ...
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: OwnSettings) -> None:
         return None
 
     @classmethod
-    def destination(cls, settings: Any, context: AgentContext) -> Path | str | None:
-        parts = (getattr(settings, name, None) for name in cls.address_fields)
-        return " ".join(str(part).rstrip("/") for part in parts if part) or None
+    def destination(cls, settings: OwnSettings, context: AgentContext) -> Path | str | None:
+        if not any(getattr(settings, name, None) for name in cls.address_fields):
+            return None
+        parts = [
+            _as_destination(field, value)
+            for name, field in fields_of(cls.schema).items()
+            if name not in (*COMMON_SETTINGS, *cls.connection_fields)
+            and not is_secret(field)
+            and (value := getattr(settings, name))
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        return " ".join(map(str, parts)) or None
 
     @classmethod
-    def discard(cls, settings: Any, context: AgentContext) -> None:
+    def discard(cls, settings: OwnSettings, context: AgentContext) -> None:
         return None
 
     @classmethod
     def can_rebuild(cls) -> bool:
         return cls.begin_rebuild is not DataSyncAgent.begin_rebuild
+
+    @classmethod
+    def can_probe(cls) -> bool:
+        return cls.probe is not DataSyncAgent.probe
 
     @cached_property
     def format(self) -> Any:
@@ -124,3 +145,9 @@ class DataSyncAgent(ABC):
 
     def close(self) -> None:
         return None
+
+
+def _as_destination(field: object, value: Any) -> Path | str:
+    if isinstance(field, DataPath):
+        return Path(value).resolve()
+    return plain_address(value) if isinstance(field, Address) else str(value).rstrip("/")

@@ -13,7 +13,9 @@ import orjson
 from urllib3 import encode_multipart_formdata
 from zope import schema
 
+from pushsync_plugin.agents.base import AgentContext
 from pushsync_plugin.agents.blame import TRIAL_KEY
+from pushsync_plugin.agents.destinations import plain_address
 from pushsync_plugin.agents.http import (
     HttpBatchAgent,
     IHttpBatchSettings,
@@ -43,19 +45,19 @@ _MISSING_FILE = re.compile(rb"file|MARCXML", re.I)
 
 
 class IInvenioSettings(IHttpBatchSettings, ILoginSettings, IMarcSettings):
-    user_agent = schema.ASCIILine(
+    user_agent: str = schema.ASCIILine(
         title="User agent",
         description="It must match Invenio's CFG_BATCHUPLOADER_WEB_ROBOT_AGENTS.",
         default="invenio_webupload",
         required=False,
     )
-    callbacks = schema.Bool(
+    callbacks: bool = schema.Bool(
         title="Ask for callbacks",
         description="Have Invenio report on each record. Say no if it cannot reach this site.",
         default=True,
         required=False,
     )
-    callback_timeout = Seconds(
+    callback_timeout: float = Seconds(
         title="Callback time-out",
         description="Seconds to wait for Invenio's report before the records are sent again.",
         default=3600.0,
@@ -69,6 +71,7 @@ class InvenioAgent(HttpBatchAgent):
 
     title = "Invenio 1.x, as MARCXML through WebUpload"
     schema = IInvenioSettings
+    settings: IInvenioSettings
     connection_fields = (
         *HttpBatchAgent.connection_fields,
         "user_agent",
@@ -77,12 +80,19 @@ class InvenioAgent(HttpBatchAgent):
     )
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: IInvenioSettings) -> None:
         super().check_settings(settings)
         if "readers" in settings.omit:
             raise SettingError(
                 "omit", 'Setting "omit": "readers" chooses the collection, and is never sent.'
             )
+
+    @classmethod
+    def destination(cls, settings: IInvenioSettings, context: AgentContext) -> str:
+        # Agents whose keys differ there can share an Invenio.
+        root = plain_address(settings.url.rstrip("/").removesuffix(_UPLOAD))
+        patterns = {"".join(each.split()) for each in settings.key_pattern} - {"{key}"}
+        return " ".join((root, *sorted(patterns)))
 
     @cached_property
     def format(self) -> MarcXmlFormat:

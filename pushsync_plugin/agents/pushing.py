@@ -8,7 +8,7 @@ from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.blame import Blame
 from pushsync_plugin.changes import Change, Delivered, Outcome, Pending, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError, describe
-from pushsync_plugin.settings import is_secret
+from pushsync_plugin.settings import hide_secrets
 
 _NO_OUTCOME = Unavailable(
     "The agent's push returned no outcome, such as Delivered(), for a record.", unanswered=True
@@ -79,8 +79,6 @@ def _redacted(agent: DataSyncAgent, outcome: Outcome) -> Outcome:
 def redact(agent: DataSyncAgent | None, text: str) -> str:
     """Make a receiver's or a library's message fit to store and show."""
     if agent is not None:
-        for name, value in vars(agent.settings).items():
-            if value and is_secret(agent.schema.get(name)):
-                text = text.replace(value, "[secret]")
+        text = hide_secrets(agent.schema, agent.settings, text)
     printable = "".join(c if c.isprintable() else " " for c in text[:1000])
     return " ".join(printable.split())

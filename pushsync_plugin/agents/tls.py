@@ -1,41 +1,39 @@
 """The TLS settings of every agent that reaches a server."""
 
 import ssl
-from typing import Any
 
 from zope import schema
-from zope.interface import Interface
 
 from pushsync_plugin.errors import SettingError
-from pushsync_plugin.fields import DataPath
+from pushsync_plugin.fields import DataPath, Schema
 from pushsync_plugin.settings import names_variable
 
 TLS_FIELDS = ("verify_tls", "ca_file", "client_certificate", "client_key")
 
 
-class ITlsSettings(Interface):
-    verify_tls = schema.Bool(
+class ITlsSettings(Schema):
+    verify_tls: bool = schema.Bool(
         title="Check the certificate",
         description="Without this check, anyone on the way can read records and credentials.",
         default=True,
         required=False,
     )
-    ca_file = DataPath(
+    ca_file: str | None = DataPath(
         title="Trusted certificates",
         description="A PEM file of the authorities to trust in place of the system's.",
         required=False,
     )
-    client_certificate = DataPath(
+    client_certificate: str | None = DataPath(
         title="Client certificate",
         description="A PEM file with the certificate to show, and perhaps its key.",
         required=False,
     )
-    client_key = DataPath(
+    client_key: str | None = DataPath(
         title="Client key",
         description="A PEM file with the client certificate's key, if that is kept apart.",
         required=False,
     )
-    client_key_password = schema.Password(
+    client_key_password: str | None = schema.Password(
         title="Client key's password", description="For a key that is encrypted.", required=False
     )
 
@@ -44,7 +42,7 @@ for _field in schema.getFields(ITlsSettings).values():
     _field.order += 1_000_000  # Behind the agent's own settings, which more people need.
 
 
-def check_tls(settings: Any) -> None:
+def check_tls(settings: ITlsSettings) -> None:
     if settings.client_key and not settings.client_certificate:
         raise SettingError("client_key", 'A "client_key" needs its "client_certificate".')
     has_files = settings.ca_file or settings.client_certificate
@@ -52,7 +50,7 @@ def check_tls(settings: Any) -> None:
         tls_context(settings)
 
 
-def tls_context(settings: Any) -> ssl.SSLContext:
+def tls_context(settings: ITlsSettings) -> ssl.SSLContext:
     name = "ca_file"
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
@@ -66,6 +64,8 @@ def tls_context(settings: Any) -> ssl.SSLContext:
         raise SettingError(name, f'Setting "{name}": The file holds no PEM {wanted}.') from None
     except OSError as error:
         raise SettingError(name, f'Setting "{name}": {error.strerror}.') from None
+    # From Python 3.13 on, this would reject authorities such as the one that Elasticsearch makes.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.check_hostname = settings.verify_tls
     context.verify_mode = ssl.CERT_REQUIRED if settings.verify_tls else ssl.CERT_NONE
     return context

@@ -6,7 +6,6 @@ from contextlib import suppress
 from copy import copy
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
 from uuid import uuid4
 
 import orjson
@@ -28,7 +27,7 @@ _PREFIX = "whsec_"
 
 
 class IWebhookSettings(IHttpBatchSettings, ILoginSettings):
-    secret = schema.Password(
+    secret: str | None = schema.Password(
         title="Signing secret",
         description="whsec_ and a key in base64, or plain text. With none, nothing is signed.",
         required=False,
@@ -40,9 +39,10 @@ class IWebhookSettings(IHttpBatchSettings, ILoginSettings):
 class WebhookAgent(HttpBatchAgent):
     title = "Any HTTP endpoint, as signed Standard Webhooks"
     schema = IWebhookSettings
+    settings: IWebhookSettings
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: IWebhookSettings) -> None:
         super().check_settings(settings)
         _signers(settings.secret)
 

@@ -13,7 +13,7 @@ from pushsync_plugin.records import Record
 def as_document(record: Record) -> dict[str, Any]:
     """The record as values that orjson can write."""
     file = record.file
-    document = {
+    document: dict[str, Any] = {
         "key": record.key,
         "type": record.type,
         "title": record.title,
@@ -54,4 +54,6 @@ class JsonFormat:
         document = as_document(record)
         for name in self._omit:
             del document[name]
+        if "readers" in self._omit:
+            document.pop("audiences", None)
         return orjson.dumps(document)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any
 from urllib.parse import quote
 
+import pycountry
 from lxml import etree
 from zope import schema
 from zope.interface import implementer
@@ -79,24 +79,24 @@ def parse_key_patterns(lines: Iterable[str]) -> list[tuple[str, str]]:
 class IMarcSettings(IAgentSettings):
     """Add this to a schema's bases, and give the settings to MarcXmlFormat."""
 
-    collection = schema.TextLine(
+    collection: str = schema.TextLine(
         title="Collection",
         description="980 $a of public records.",
         default="PUSHSYNC",
         required=False,
     )
-    restricted_collection = schema.TextLine(
+    restricted_collection: str | None = schema.TextLine(
         title="Restricted collection",
         description="980 $a of all other records: a collection that the receiver restricts. "
         "Without it they are not sent.",
         required=False,
     )
-    tags = Words(
+    tags: tuple[str, ...] = Words(
         title="MARC tags",
         description='Other tags for some fields, such as "title=246, people=1001_".',
         constraint=lambda overrides: bool(parse_tags(overrides)),
     )
-    key_pattern = Lines(
+    key_pattern: tuple[str, ...] = Lines(
         title="Key pattern",
         description='970 $a, such as "SITE.{key}", or "event- -> SITE.{key}" for a kind of key.',
         constraint=lambda lines: bool(parse_key_patterns(lines)),
@@ -109,7 +109,7 @@ class MarcXmlFormat:
 
     media_type = "application/marcxml+xml"
 
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: IMarcSettings) -> None:
         self._settings = settings
         self._patterns = parse_key_patterns(settings.key_pattern)
         tags = parse_tags(settings.tags) | {"deleted": DEFAULT_TAGS["collection"]}
@@ -148,14 +148,14 @@ class MarcXmlFormat:
 
     def _fields(self, record: Record) -> Iterator[tuple[str, Subfields]]:
         start, end = _time(record.start), _time(record.end)
-        yield "language", {"a": record.language}
+        yield "language", {"a": _marc_language(record.language)}
         if record.type == "event":
             yield "meeting", {"a": record.title, "c": record.location, "d": start and start[:10]}
         elif events := [above for above in record.path if above.type == "event"]:
             yield "meeting", {"a": events[-1].title}
         yield "title", {"a": record.title}
         yield from (("text", {"a": piece}) for piece in _pieces(record.text))
-        yield "date", {"d": start, "h": end, "p": record.location}
+        yield "date", {"d": f"{start}/{end}" if start and end else start, "p": record.location}
         yield from (("description", {"a": piece}) for piece in _pieces(record.description))
         yield from (("keywords", {"a": keyword}) for keyword in record.keywords)
         for person in record.people:
@@ -192,6 +192,15 @@ class MarcXmlFormat:
                 text = value if value.isprintable() else NOT_XML.sub(" ", value)
                 etree.SubElement(field, _SUBFIELD, code=code).text = text
         return etree.tostring(root, encoding="utf-8")
+
+
+def _marc_language(tag: str) -> str | None:
+    """MARC's code, such as ger for de-AT. It is the bibliographic one of ISO 639-2."""
+    code = re.split("[-_]", tag.lower())[0]
+    for kind in ("alpha_2", "alpha_3", "bibliographic") if code else ():
+        if language := pycountry.languages.get(**{kind: code}):
+            return getattr(language, "bibliographic", language.alpha_3)
+    return None
 
 
 def _time(moment: datetime | None) -> str | None:

@@ -13,7 +13,10 @@ from pushsync_plugin.interfaces import IFormat
 from pushsync_plugin.records import Record
 
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_MEMBERS = {"path": "ancestor", "people": "person", "keywords": "keyword", "readers": "reader"}
+_MEMBERS = {
+    **{"path": "ancestor", "people": "person", "keywords": "keyword", "readers": "reader"},
+    **{"audiences": "audience", "audience": "grant"},
+}
 
 
 @implementer(IFormat)

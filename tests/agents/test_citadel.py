@@ -324,7 +324,7 @@ def test_many_records_are_looked_up_in_few_searches_and_listed_once(
     sender = sender_with()
     sender.send(*records)
     sender.send(*records)
-    assert citadel.calls == {"POST": 250, "PUT": 250, "search": 6, "upload": 1}
+    assert citadel.calls == {"POST": 250, "PUT": 250, "search": 12, "upload": 1}
     with sender.agent() as agent:
         listed = list(agent.listing())
         payloads = {record.key: agent.render(record) for record in records}
@@ -406,3 +406,19 @@ def test_a_site_converges_after_a_create_that_landed_late(citadel, host):
     manager.run("cern")
     assert (titles(citadel), citadel.search()) == ([("talk", "Second")], [])
     assert (manager.audit("cern").differences, manager.failed("cern")) == (0, [])
+
+
+def test_a_lookup_of_many_long_keys_fits_the_servers_buffer(citadel, send):
+    pages = [Record(f"{n:032x}", "Document", "A page", readers=PUBLIC) for n in range(150)]
+    for _ in range(2):
+        assert all(isinstance(each, Delivered) for each in send(*pages).values())
+    assert citadel.count() == 150
+
+
+def test_a_paper_and_a_convener_are_left_out(citadel, sender_with):
+    sender = sender_with()
+    paper = replace(attachment(), key="paper:1", type="paper", extra={"event_id": 1})
+    with sender.agent() as agent:
+        assert (agent.takes(attachment()), agent.takes(paper)) == (True, False)
+    sender.send(indico("contribution:2", people=(Person("Bo", role="convener"), Person("Ada"))))
+    assert citadel.documents["1"]["_data"]["persons"] == [{"name": "Ada"}]

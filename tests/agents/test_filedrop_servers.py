@@ -1,10 +1,15 @@
 """The filedrop agent against real FTP, FTPS and SFTP servers."""
 
+import os
 import shutil
+import socket
 import time
 from contextlib import closing
+from dataclasses import replace
 
+import asyncssh
 import pytest
+from pyftpdlib.handlers import TLS_DTPHandler
 
 from pushsync_plugin.agents.filedrop import FiledropAgent
 from pushsync_plugin.changes import Delivered, Pending, Unavailable
@@ -142,3 +147,79 @@ def test_a_server_that_drips_is_given_up(scheme, tmp_path):
 
     with hostile.serving(drip) as address, pytest.raises(ReceiverError, match="No answer within"):
         trial({"url": f"{scheme}://{address}", "timeout": "0.2"} | ftp.LOGIN, tmp_path)
+
+
+class NoFarewell(TLS_DTPHandler):
+    """As IIS: it sends no close_notify, and leaves the connection open after an upload."""
+
+    left_open = []
+
+    def _do_ssl_shutdown(self):
+        if self.receive:
+            self.left_open.append(socket.socket(fileno=os.dup(self.socket.fileno())))
+        self._ssl_established = False
+        self.close()
+
+    def close(self):
+        if self._ssl_established:
+            return self._do_ssl_shutdown()
+        return super().close()
+
+
+def deliver(root, settings, tmp_path):
+    pipeline = Pipeline(root, settings)
+    with closing(Sender(FiledropAgent, settings, tmp_path, catch_up=pipeline.catch_up)) as sender:
+        return sender.send(replace(TALK, text="word " * 500_000))["a"]
+
+
+def test_ftps_needs_no_farewell_from_the_server(root, tmp_path):
+    authority, certificate = ftp.certify(tmp_path)
+    with ftp.pyftpdlib(root, certificate, dtp_handler=NoFarewell) as settings:
+        outcome = deliver(
+            root, settings | {"ca_file": authority, "timeout": 5, "format": "xml"}, tmp_path
+        )
+    assert NoFarewell.left_open
+    while NoFarewell.left_open:
+        NoFarewell.left_open.pop().close()
+    assert outcome == Delivered()
+
+
+def test_an_ftp_server_may_speak_latin_1(root, tmp_path):
+    (root / "acks").mkdir()
+    (root / "acks/Prüfung.txt").touch()
+    with ftp.pyftpdlib(root, banner="Grüß Gott", encoding="latin-1") as settings:
+        assert "can be written" in trial(settings, tmp_path)
+
+
+def test_an_sftp_server_may_hold_a_name_in_latin_1(root, tmp_path):
+    (root / "acks").mkdir()
+    for folder in (root, root / "acks"):
+        (folder / os.fsdecode(b"Pr\xfcfung.txt")).touch()
+    with ftp.asyncssh_server(root, []) as settings:
+        assert "can be written" in trial(settings, tmp_path)
+
+
+def test_any_true_key_of_a_server_is_recognised(root, tmp_path):
+    keys = [asyncssh.generate_private_key(kind) for kind in ("ssh-rsa", "ecdsa-sha2-nistp256")]
+    with ftp.asyncssh_server(root, [], keys) as settings:
+        for key in keys:
+            for host_key in (key.get_fingerprint(), key.export_public_key().decode()):
+                assert "can be written" in trial(settings, tmp_path, host_key=host_key)
+
+
+@pytest.mark.parametrize(
+    ("kind", "layout", "passphrase", "password"),
+    [
+        ("ssh-rsa", "pkcs8-pem", None, ""),
+        ("ssh-rsa", "pkcs1-pem", "phrase", "phrase"),
+        ("ssh-ed25519", "pkcs8-pem", "phrase", "phrase"),
+        ("ssh-ed25519", "openssh", None, "left over"),
+        ("ecdsa-sha2-nistp256", "pkcs8-pem", None, "left over"),
+    ],
+)
+def test_a_private_key_works_in_any_usual_form(root, tmp_path, kind, layout, passphrase, password):
+    key = asyncssh.generate_private_key(kind)
+    key.write_private_key(tmp_path / "key", layout, passphrase)
+    with ftp.asyncssh_server(root, logins := [], user_key=key) as settings:
+        said = trial(settings, tmp_path, private_key=tmp_path / "key", password=password)
+    assert ("can be written" in said, logins) == (True, [])

@@ -369,6 +369,24 @@ def test_a_certificate_for_another_name_is_not_trusted(pem):
             assert "mismatch" in push(agent)[0].reason
 
 
+def test_an_authority_that_names_no_key_usage_is_trusted(tmp_path):
+    """Elasticsearch makes such a one, which Python 3.13 would reject."""
+    (tmp_path / "bare.conf").write_text("[req]\ndistinguished_name = name\n[name]\n")
+    new = "openssl req -config bare.conf -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
+    for arguments in (
+        "-keyout ca.key -out ca -subj /CN=authority -addext basicConstraints=critical,CA:TRUE",
+        "-keyout server.key -out server -subj /CN=node -CA ca -CAkey ca.key "
+        "-addext subjectAltName=IP:127.0.0.1",
+    ):
+        subprocess.run(f"{new} {arguments}".split(), cwd=tmp_path, check=True, capture_output=True)
+    (tmp_path / "client").symlink_to("ca")
+    with (
+        secure(tmp_path) as receiver,
+        agent_for(**receiver.settings, ca_file=tmp_path / "ca") as agent,
+    ):
+        assert push(agent) == [DELIVERED] * 4
+
+
 def test_a_client_certificate_is_shown(pem):
     client = {"client_certificate": pem / "client", "client_key": pem / "client.key"}
     with secure(pem, wants_certificate=True) as receiver:

@@ -1,9 +1,11 @@
+import gzip
 import random
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +19,9 @@ from pushsync_plugin.errors import ReceiverError, UsageError
 from pushsync_plugin.records import Person, Record
 from pushsync_plugin.settings import resolve_settings
 from pushsync_plugin.testing import AgentConformance, Receiver
+
+LAYOUT_1 = Path(__file__).with_name("index-1.0.0.sqlite.gz")
+"""Written by release 1.0.0: the talk "a", whose title was "zzsecret" and is now "Kept"."""
 
 
 def by_hand(path, statement):
@@ -253,7 +258,7 @@ def test_withdrawn_text_is_nowhere_in_the_folder(agent):
     ] == []
 
 
-def test_a_large_index_sheds_withdrawn_words_over_the_next_batches(agent, monkeypatch):
+def test_a_large_index_sheds_withdrawn_words_before_the_cycle_ends(agent, monkeypatch):
     monkeypatch.setattr(sqlite, "PURGE_PAGES", 10)
     words = random.Random(1)
     for batch in range(3):
@@ -263,10 +268,47 @@ def test_a_large_index_sheds_withdrawn_words_over_the_next_batches(agent, monkey
     push(agent, "a", version=2)
     assert b"firstsecret" in agent.file.path.read_bytes()
     push(agent, "b", version=2)
-    for _ in range(20):
-        push(agent, talk("c"), version=3)
+    agent.close()
     assert b"secret" not in agent.file.path.read_bytes()
     assert by_hand(agent.file.path, "SELECT purge_due, purging FROM pushsync") == [(0, 0)]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{name: "zzsecret"} for name in ("title", "description", "text", "location")]
+    + [{"people": (Person("zzsecret"),)}, {"keywords": ("zzsecret",)}],
+)
+def test_words_that_an_editor_removed_are_not_in_the_file(agent, fields):
+    push(agent, talk("a", **fields), talk("b"))
+    push(agent, talk("a"), version=2)
+    assert b"secret" not in agent.file.path.read_bytes()
+
+
+def test_a_record_with_audiences_is_stored_whole(agent):
+    record = talk("a", readers=("user:1",), audiences=(("group:a", "user:1"), ("group:b",)))
+    push(agent, record)
+    assert differing(agent, record) == set()
+    assert differing(agent, replace(record, audiences=(("group:a",),))) == {"a"}
+
+
+def test_an_index_of_the_first_release_goes_on_and_loses_its_removed_words(agent):
+    agent.file.path.parent.mkdir()
+    agent.file.path.write_bytes(gzip.decompress(LAYOUT_1.read_bytes()))
+    assert b"secret" in agent.file.path.read_bytes()
+    assert found(agent, "kept") == ["a"]
+    assert agent.probe().version == 2
+    assert b"secret" not in agent.file.path.read_bytes()
+    narrow = talk("b", audiences=(("group:a",), ("group:b",)))
+    push(agent, narrow, version=3)
+    assert differing(agent, talk("a", "Kept"), narrow) == set()
+
+
+def test_abandoned_rebuilds_are_dropped(agent):
+    push(agent, talk("a"))
+    push(agent.begin_rebuild("abandoned"), talk("b"))
+    agent.drop_rebuilds()
+    assert list(agent.file.path.parent.iterdir()) == [agent.file.path]
+    assert found(agent, "talk") == ["a"]
 
 
 def test_forgetting_old_withdrawals_revives_none(agent, monkeypatch):
@@ -360,7 +402,7 @@ def read_only(path):
         (read_only, "readonly"),
         (lambda path: path.write_text("My notes. " * 100), "not a database"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "delete it"),
-        (lambda path: by_hand(path, "PRAGMA user_version = 2"), "newer pushsync"),
+        (lambda path: by_hand(path, "PRAGMA user_version = 3"), "newer pushsync"),
         (lambda path: by_hand(path, "UPDATE pushsync SET agent = 'staff'"), 'agent "staff"'),
     ],
 )

@@ -69,10 +69,10 @@ def values(payload, tag):
 
 def test_a_talk_has_the_usual_fields():
     assert fields(marc().render(TALK)) == [
-        "041__ $a cs",
+        "041__ $a cze",
         "111__ $a ICHEP",
         "245__ $a Žlutý <kůň> & 東京",
-        "518__ $d 2024-02-03T09:30:00+01:00 $h 2024-02-03T10:30:00+01:00 $p Hall 1",
+        "518__ $d 2024-02-03T09:30:00+01:00/2024-02-03T10:30:00+01:00 $p Hall 1",
         "520__ $a First line\r\nSecond line",
         "653__ $a higgs",
         "653__ $a boson",
@@ -166,3 +166,12 @@ def test_any_record_and_its_deletion_are_valid_marcxml(record):
     payloads = [format.render(record), format.render(TALK), format.deletion("k")]
     for document in (*payloads, format.document(payloads)):
         schema.assertValid(etree.fromstring(document))
+
+
+@pytest.mark.parametrize(
+    ("language", "codes"),
+    [("en", ["eng"]), ("de-AT", ["ger"]), ("PT_br", ["por"]), ("fra", ["fre"]), ("??", [])],
+)
+def test_a_language_has_its_marc_code(language, codes):
+    written = fields(marc().render(replace(TALK, language=language)))
+    assert [each.removeprefix("041__ $a ") for each in written if each.startswith("041")] == codes

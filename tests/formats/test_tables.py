@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
+from pushsync_plugin.formats.json import JsonFormat
 from pushsync_plugin.formats.tsv import TsvFormat, unguarded
 from pushsync_plugin.formats.xml import XmlFormat
 from pushsync_plugin.records import Person, Record
@@ -42,3 +43,18 @@ def test_markup_and_control_characters_stay_text_in_xml():
     assert element.findtext("title") == "<b>& ]]>"
     assert element.findtext("people/person/name") == "Ada"
     assert json.loads(element.findtext("extra")) == record.extra
+
+
+NARROW = Record("k", "talk", readers=("user:1",), audiences=(("group:a", "user:1"), ("group:b",)))
+
+
+def test_audiences_are_elements_in_xml_and_no_column_in_a_table():
+    audiences = etree.fromstring(XmlFormat().render(NARROW)).iterfind("audiences/audience")
+    assert tuple(tuple(grant.text for grant in each) for each in audiences) == NARROW.audiences
+    table = io.StringIO(as_file(TsvFormat(), NARROW).decode())
+    [row] = csv.DictReader(table, dialect="excel-tab")
+    assert (row["readers"], list(row)[-1]) == ('["user:1"]', "extra")
+
+
+def test_leaving_out_readers_leaves_out_audiences():
+    assert b"user:1" not in JsonFormat(omit=["readers"]).render(NARROW)

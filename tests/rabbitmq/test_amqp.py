@@ -212,3 +212,22 @@ def test_what_was_confirmed_survives_a_crash_of_the_broker(host, broker):
     assert host.manager.run("q").sent == 200
     with broker.channel() as channel:
         assert len(keys(take(channel, queue))) == 1200
+
+
+def test_a_user_who_may_only_publish_passes_the_trial(host, broker, channel, queue):
+    """From 4.2.6 on, RabbitMQ checks a passive declaration as this one does a real one."""
+    broker.control("add_user", "publisher", "publisher-password")
+    broker.control("set_permissions", "publisher", "^$", "^amq.default$", "^$")
+
+    def relay(sock):
+        passive, real = (b"%c%b%c" % (len(queue), queue.encode(), flags) for flags in (9, 8))
+        address = f"127.0.0.1:{broker.port}"
+        hostile.relay(sock, address, alter=lambda data: data.replace(passive, real))
+
+    with hostile.serving(relay) as address:
+        login = {"username": "publisher", "password": "publisher-password"}
+        settings = {"url": f"amqp://{address}", "queue": queue} | login
+        host.manager.add_agent("q", "amqp", settings=settings)
+        assert "may not look" in host.manager.test_agent("q")
+        host.put("a")
+        assert host.manager.run("q").sent == 1

@@ -305,9 +305,10 @@ class _Handler(socketserver.StreamRequestHandler):
                 name, _, value = header.decode().partition(":")
                 headers[name.lower()] = value.strip()
             body = self.rfile.read(int(headers.get("content-length", 0)))
-            too_long = len(line) > 4096  # The least that its usual front ends allow.
+            # nginx hands uWSGI the query twice, the headers, and a dozen short variables.
+            head = 2 * len(target) + sum(len(n) + len(v) + 9 for n, v in headers.items()) + 300
             status, answer = (
-                (414, {}) if too_long else citadel.answer(method, target, headers, body)
+                (502, {}) if head > 4096 else citadel.answer(method, target, headers, body)
             )
             if citadel.loses_reply(method, target):
                 self.connection.shutdown(socket.SHUT_RDWR)

@@ -41,7 +41,7 @@ def read_request(sock):
     return head
 
 
-def relay(sock, address, loses=lambda request: False):
+def relay(sock, address, loses=lambda request: False, alter=lambda request: request):
     """Pass bytes both ways, but hang up in place of the reply to a request that `loses` picks."""
     host, port = address.split(":")
     losing = False
@@ -53,4 +53,7 @@ def relay(sock, address, loses=lambda request: False):
                 sock.shutdown(socket.SHUT_RDWR)
                 return
             losing = losing or (source is sock and loses(data))
-            (onward if source is sock else sock).sendall(data)
+            if source is sock:
+                onward.sendall(alter(data))
+            else:
+                sock.sendall(data)

@@ -14,7 +14,8 @@ import orjson
 from zope import schema
 
 from pushsync_plugin.agents.amqp.broker import Broker, IBrokerSettings
-from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
+from pushsync_plugin.agents.destinations import plain_address
 from pushsync_plugin.agents.tls import TLS_FIELDS, check_tls
 from pushsync_plugin.changes import DELIVERED, Change, Outcome, Outcomes, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError, SettingError, describe
@@ -29,21 +30,21 @@ _NOT_TAKEN = Unavailable("The broker did not take a message. Its queue may be fu
 
 
 class IAmqpSettings(IBrokerSettings, IAgentSettings):
-    queue = schema.TextLine(
+    queue: str | None = schema.TextLine(
         title="Queue", description="The queue to publish to. It must exist.", required=False
     )
-    exchange = schema.TextLine(
+    exchange: str | None = schema.TextLine(
         title="Exchange",
         description="An exchange to publish to, in place of a queue. It must exist.",
         required=False,
     )
-    routing_key = schema.TextLine(
+    routing_key: str = schema.TextLine(
         title="Routing key",
         description="The key of every message to the exchange.",
         default="records",
         required=False,
     )
-    max_file_size = ByteSize(
+    max_file_size: int = ByteSize(
         title="Largest enclosed file",
         description="A record's file travels in its message up to this size; 0 for never.",
         default=0,
@@ -55,19 +56,25 @@ class IAmqpSettings(IBrokerSettings, IAgentSettings):
 class AmqpAgent(DataSyncAgent):
     title = "A queue or exchange of RabbitMQ"
     schema = IAmqpSettings
+    settings: IAmqpSettings
     address_fields = ("url", "verify_tls", "ca_file")
     connection_fields = ("username", *TLS_FIELDS)
 
     _largest_message = float("inf")
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: IAmqpSettings) -> None:
         if bool(settings.queue) == bool(settings.exchange):
             raise SettingError("queue", 'Give either "queue" or "exchange".')
         for name in ("queue", "exchange", "routing_key"):
             if len((getattr(settings, name) or "").encode()) > _LONGEST_NAME:
                 raise SettingError(name, f'Setting "{name}": It has over {_LONGEST_NAME} bytes.')
         check_tls(settings)
+
+    @classmethod
+    def destination(cls, settings: IAmqpSettings, context: AgentContext) -> str:
+        target = settings.queue or f"{settings.exchange} {settings.routing_key}"
+        return f"{plain_address(settings.url)} {target}"
 
     def push(self, changes: Sequence[Change]) -> Outcomes:
         outcomes: dict[str, Outcome] = {}
@@ -97,15 +104,7 @@ class AmqpAgent(DataSyncAgent):
         return outcomes | {each.key: Unavailable("The job is stopping.") for each in waiting}
 
     def test(self) -> str:
-        queue, exchange = self.settings.queue, self.settings.exchange
-        if exchange:
-            self._broker.call(lambda channel: channel.exchange_declare(exchange, "", passive=True))
-            return f'The exchange "{exchange}" exists. Only a message can show that it has a queue.'
-        found = self._broker.call(lambda channel: channel.queue_declare(queue, passive=True))
-        return (
-            f'The queue "{queue}" exists. Messages waiting: {found.message_count:,}. '
-            f"Consumers: {found.consumer_count:,}."
-        )
+        return self._broker.call(self._look)
 
     def check_acceptance(self, version: int) -> None:
         """A broker refuses a message only for its size, so consumers are spared a trial."""
@@ -116,6 +115,24 @@ class AmqpAgent(DataSyncAgent):
     @cached_property
     def _broker(self) -> Broker:
         return Broker(self.settings, self.settings.timeout)
+
+    def _look(self, channel: Any) -> str:
+        queue, exchange = self.settings.queue, self.settings.exchange
+        try:
+            if exchange:
+                channel.exchange_declare(exchange, "", passive=True)
+                return f'The exchange "{exchange}" exists. Only a message can show it has a queue.'
+            found = channel.queue_declare(queue, passive=True)
+        except amqp.AccessRefused:
+            # From RabbitMQ 4.2.6 on, looking takes a permission that publishing does not.
+            return (
+                f'The broker accepts the login. This user may not look at "{queue or exchange}", '
+                "so only the first message will show whether it exists."
+            )
+        return (
+            f'The queue "{queue}" exists. Messages waiting: {found.message_count:,}. '
+            f"Consumers: {found.consumer_count:,}."
+        )
 
     def _next_volley(self, waiting: deque[Change], outcomes: dict[str, Outcome]) -> "_Volley":
         volley, size = _Volley(self.settings), 0
@@ -154,7 +171,7 @@ class AmqpAgent(DataSyncAgent):
 class _Volley:
     """Messages that are all published before any confirm is awaited."""
 
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: IAmqpSettings) -> None:
         self._exchange = settings.exchange or ""
         self._routing_key = settings.queue or settings.routing_key
         self._bodies: list[bytes] = []

@@ -25,15 +25,15 @@ _TCP = {getattr(socket, n): 0 for n in ("TCP_USER_TIMEOUT", "TCP_MAXSEG") if has
 
 
 class IBrokerSettings(ITlsSettings):
-    url = Address(
+    url: str = Address(
         title="Broker",
         description="amqp://HOST:PORT/VHOST, or amqps:// for TLS. The virtual host is optional.",
         schemes=tuple(_PORTS),
     )
-    username = schema.TextLine(
+    username: str = schema.TextLine(
         title="User name", description="The broker's user.", default="guest", required=False
     )
-    password = schema.Password(
+    password: str | None = schema.Password(
         title="Password", description='With none, "guest" is tried.', required=False
     )
 
@@ -46,7 +46,7 @@ class _TlsTransport(SSLTransport):
 
 
 class Broker:
-    def __init__(self, settings: Any, timeout: float) -> None:
+    def __init__(self, settings: IBrokerSettings, timeout: float) -> None:
         self._settings, self._timeout = settings, timeout
         self._channel: Any = None
         self._transport: Any = None
@@ -76,7 +76,7 @@ class Broker:
 
     def _connect(self) -> Any:
         settings, address = self._settings, urlsplit(self._settings.url)
-        host = f"[{address.hostname}]" if ":" in address.hostname else address.hostname
+        host = f"[{address.hostname}]" if ":" in (address.hostname or "") else address.hostname
         host = f"{host}:{address.port or _PORTS[address.scheme]}"
         if address.scheme == "amqps":
             transport = _TlsTransport(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import orjson
 from zope import schema
@@ -21,6 +20,7 @@ from pushsync_plugin.agents.citadel.search import (
     document_in,
     is_unnumbered,
 )
+from pushsync_plugin.agents.destinations import plain_address
 from pushsync_plugin.agents.http import HttpAgent, IHttpSettings, Reply, RequestFailed, by_key
 from pushsync_plugin.changes import (
     DELIVERED,
@@ -43,27 +43,29 @@ _OFFICE_FILES = "doc docx key odp ods odt pdf pps ppt pptx rtf tex txt wdp xls x
 
 
 class ICitadelSettings(IHttpSettings):
-    token = schema.Password(title="Token", description="The API token that Indico's search uses.")
-    threads = schema.Int(
+    token: str = schema.Password(
+        title="Token", description="The API token that Indico's search uses."
+    )
+    threads: int = schema.Int(
         title="Parallel requests",
         description="Citadel takes one record a request.",
         default=8,
         min=1,
         max=64,
     )
-    file_extensions = Words(
+    file_extensions: tuple[str, ...] = Words(
         title="Files to upload",
         description='Extensions of the attachments whose text is indexed, or "*" for all.',
         default=tuple(_OFFICE_FILES.split()),
     )
-    max_file_size = ByteSize(
+    max_file_size: int = ByteSize(
         title="Largest file",
         description="A larger attachment is indexed without its text.",
         default=10 * 2**20,
         min=0,
         max=200_000_000,
     )
-    search_lag = Seconds(
+    search_lag: float = Seconds(
         title="Search lag",
         description="Seconds until Citadel's search shows what was written.",
         default=2.0,
@@ -75,25 +77,30 @@ class ICitadelSettings(IHttpSettings):
 class CitadelAgent(HttpAgent):
     title = "Citadel (CERN Search), for Indico's search box"
     schema = ICitadelSettings
+    settings: ICitadelSettings
     connection_fields = (*HttpAgent.connection_fields, "threads", "search_lag")
 
-    def __init__(self, settings: Any, context: AgentContext) -> None:
+    def __init__(self, settings: ICitadelSettings, context: AgentContext) -> None:
         super().__init__(settings, context)
-        self._search = Search(self)
+        self._search = Search(self, settings.search_lag)
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: ICitadelSettings) -> None:
         super().check_settings(settings)
         for field in ("readers", "extra", "start", "end", "modified"):
             if field in settings.omit:
                 raise SettingError("omit", f'Indico\'s search fails on records with no "{field}".')
+
+    @classmethod
+    def destination(cls, settings: ICitadelSettings, context: AgentContext) -> str:
+        return plain_address(settings.url)
 
     def takes(self, record: Record) -> bool:
         return documents.can_be_shown(record)
 
     def render(self, record: Record) -> bytes:
         if not self.takes(record):
-            raise RecordError("Indico's search cannot show an attachment of a category.")
+            raise RecordError("Indico's search can show only files in an event's folders.")
         payload = orjson.dumps(documents.as_document(record, self.settings.url))
         return _NUL.sub(rb"\1", payload) if b"\\u0000" in payload else payload
 

@@ -71,9 +71,11 @@ def as_document(record: Record, root: str) -> dict[str, Any]:
 
 
 def can_be_shown(record: Record) -> bool:
-    """Indico's search box fails on a hit that belongs to no event, as a category's files do."""
+    """Indico's search box fails on a file that is in no folder of an event, such as a paper."""
     extra = record.extra
-    return "event_id" in extra or "category_id" not in extra or kind_of(record) != "attachment"
+    if kind_of(record) != "attachment" or not ("category_id" in extra or "event_id" in extra):
+        return True
+    return "event_id" in extra and "folder_id" in extra
 
 
 def kind_of(record: Record) -> str:
@@ -144,7 +146,7 @@ def _happening(name: str, record: Record) -> dict[str, Any]:
     parts = {"venue_name": record.location, **record.extra} if record.location else {}
     data = {
         "description": record.description or record.text,
-        "persons": list({(p.name, p.affiliation): _person(p) for p in record.people}.values()),
+        "persons": list({(p.name, p.affiliation): _person(p) for p in _people(record)}.values()),
         "location": {
             part: parts.get(part) or "" for part in ("venue_name", "room_name", "address")
         },
@@ -153,12 +155,17 @@ def _happening(name: str, record: Record) -> dict[str, Any]:
 
 
 def _material(name: str, record: Record) -> dict[str, Any]:
-    data: dict[str, Any] = {"persons": _person(record.people[0])} if record.people else {}
+    data: dict[str, Any] = {"persons": _person(people[0])} if (people := _people(record)) else {}
     if name == "note":
         data["content"] = record.text or record.description
     elif record.file:
         data["filename"] = record.file.name
     return data
+
+
+def _people(record: Record) -> list[Person]:
+    """The search box would show a session's conveners as the speakers of all its talks."""
+    return [person for person in record.people if person.role != "convener"]
 
 
 def _person(person: Person) -> dict[str, str]:

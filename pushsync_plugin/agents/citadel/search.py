@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import quote_plus, urlencode
 
 import orjson
 
@@ -24,6 +24,8 @@ GONE = (404, 410)
 SOME_FILE = UNKNOWN = "?"
 
 _KEYS_IN_A_SEARCH = 100
+# The server's uWSGI takes 4,096 bytes of a request's head, in which nginx puts the query twice.
+_LONGEST_QUERY = 1300
 _MOST_HITS = 10_000
 _PAGE = 500
 _TEXT = ("_data.*", "category_path")
@@ -54,14 +56,14 @@ class Copy(NamedTuple):
 
 
 class Search:
-    def __init__(self, agent: HttpAgent) -> None:
-        self._agent = agent
+    def __init__(self, agent: HttpAgent, lag: float) -> None:
+        self._agent, self._lag = agent, lag
         self._sees_restricted = False
         # Whatever an earlier job sent, it sent before now.
         self.may_lag_from_now()
 
     def may_lag_from_now(self) -> None:
-        self._caught_up_at = time.monotonic() + self._agent.settings.search_lag
+        self._caught_up_at = time.monotonic() + self._lag
 
     def count(self) -> int:
         total, _ = self._find("", 1)
@@ -71,10 +73,8 @@ class Search:
     def copies_for(self, changes: Sequence[Change]) -> dict[str, list[Copy]]:
         if any(map(is_unnumbered, changes)):
             self._let_it_catch_up()
-        keys = [change.key for change in changes]
         copies = defaultdict(list)
-        for start in range(0, len(keys), _KEYS_IN_A_SEARCH):
-            query = query_for(keys[start : start + _KEYS_IN_A_SEARCH])
+        for query in _queries_for([change.key for change in changes]):
             for document in self._find(query, _MOST_HITS, _TEXT)[1]:
                 copies[key_in(document) or ""].append(Copy.of(document))
         if any(c.is_withdrawal and not c.remote_id and c.key not in copies for c in changes):
@@ -100,7 +100,7 @@ class Search:
         self._check_token()
         self.check_sight()
         # No longer, since nothing renews the job's lease while it lists.
-        time.sleep(min(self._agent.settings.search_lag, self._agent.settings.timeout / 2))
+        time.sleep(min(self._lag, self._agent.settings.timeout / 2))
         yield from self._numbered("type:attachment", leave_out=["_data.content"])
         yield from self._numbered("NOT type:attachment", leave_out=[])
 
@@ -174,6 +174,15 @@ class Search:
         with reply.parsing() as answer:
             hits = answer["hits"]
             return int(hits["total"]), [_checked(hit["metadata"]) for hit in hits["hits"]]
+
+
+def _queries_for(keys: list[str]) -> Iterator[str]:
+    while keys:
+        count = _KEYS_IN_A_SEARCH
+        while len(quote_plus(query := query_for(keys[:count]))) > _LONGEST_QUERY:
+            count = count * 3 // 4
+        yield query
+        keys = keys[count:]
 
 
 def is_unnumbered(change: Change) -> bool:

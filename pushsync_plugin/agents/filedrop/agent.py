@@ -8,29 +8,36 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from zope import schema
-
-from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
+from pushsync_plugin.agents.destinations import plain_address
 from pushsync_plugin.agents.filedrop.acks import (
     LARGEST,
     Acknowledgement,
     Contents,
     read_acknowledgement,
 )
-from pushsync_plugin.agents.filedrop.drop import ACKS, ACKS_READ, PARTIAL, Drop, sftp_module
+from pushsync_plugin.agents.filedrop.drop import (
+    ACKS,
+    ACKS_READ,
+    PACKAGES,
+    PARTIAL,
+    Drop,
+    sftp_module,
+)
 from pushsync_plugin.agents.filedrop.places import Declined
+from pushsync_plugin.agents.filedrop.settings import IFiledropSettings
 from pushsync_plugin.agents.paths import check_place
-from pushsync_plugin.agents.tls import TLS_FIELDS, ITlsSettings, check_tls
+from pushsync_plugin.agents.tls import TLS_FIELDS, check_tls
 from pushsync_plugin.changes import Change, Delivered, Outcomes, Pending, Receipt, Unavailable
 from pushsync_plugin.errors import ReceiverError, RecordError, SettingError
-from pushsync_plugin.fields import Address, DataPath, Lines, Seconds
 from pushsync_plugin.formats.tsv import TsvFormat
 from pushsync_plugin.formats.xml import XmlFormat
 from pushsync_plugin.records import Record
-from pushsync_plugin.settings import IAgentSettings, names_variable
+from pushsync_plugin.settings import names_variable
 
 MANIFEST = "manifest.sha256"
 _DELETIONS = "deletions"
@@ -43,57 +50,17 @@ _MOST_TIDIED = 100
 _WRITER_PAUSE = 0.5
 
 
-class IFiledropSettings(ITlsSettings, IAgentSettings):
-    path = DataPath(title="Folder", description="A folder on this machine.", required=False)
-    url = Address(
-        title="Server",
-        description="In place of a folder: sftp://, ftps:// or ftp://HOST:PORT/FOLDER.",
-        schemes=("sftp", "ftps", "ftp"),
-        required=False,
-    )
-    username = schema.TextLine(
-        title="User name", description="With none, FTP logs in anonymously.", required=False
-    )
-    password = schema.Password(
-        title="Password",
-        description="The user's password, or the private key's passphrase.",
-        required=False,
-    )
-    private_key = DataPath(
-        title="Private key", description="For SFTP, the file of an SSH key.", required=False
-    )
-    host_key = Lines(
-        title="Server's key",
-        description="For SFTP, the fingerprint (SHA256:...) or public key that the server has.",
-    )
-    format = schema.Choice(
-        title="Format", description="tsv or xml.", values=tuple(_FORMATS), default="tsv"
-    )
-    acknowledged = schema.Bool(
-        title="Await acknowledgements",
-        description="Without them a record counts as accepted once its package is dropped.",
-        default=True,
-        required=False,
-    )
-    resend_after = Seconds(
-        title="Resend after",
-        description="Seconds until a record that nobody has acknowledged is sent again.",
-        default=86400.0,
-        min=1.0,
-        max=90 * 86400.0,
-    )
-
-
 class FiledropAgent(DataSyncAgent):
     title = "Packages of TSV or XML files in a folder, or on an SFTP, FTPS or FTP server"
     schema = IFiledropSettings
+    settings: IFiledropSettings
     address_fields = ("url", "host_key", "verify_tls", "ca_file")
     connection_fields = ("private_key", "host_key", "resend_after", *TLS_FIELDS)
 
     _tidied = False
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: IFiledropSettings) -> None:
         if bool(settings.path) == bool(settings.url):
             raise SettingError("path", 'Give either "path", a folder, or "url", a server.')
         if settings.path:
@@ -105,6 +72,14 @@ class FiledropAgent(DataSyncAgent):
             sftp_module().trusted_fingerprints(settings.host_key)
             if settings.private_key and not names_variable(settings.password or ""):
                 sftp_module().load_private_key(settings)
+
+    @classmethod
+    def destination(cls, settings: IFiledropSettings, context: AgentContext) -> Path | str:
+        # Agents can share a folder, as each package bears its agent's name.
+        packages = f"{PACKAGES}/*-{context.name}"
+        if settings.path:
+            return Path(settings.path).resolve() / packages
+        return f"{plain_address(settings.url or '')}/{packages}"
 
     @cached_property
     def format(self) -> Any:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 
-from pushsync_plugin.agents.filedrop.places import Declined, Folder, Ftp, Place
+from pushsync_plugin.agents.filedrop.ftp import Ftp
+from pushsync_plugin.agents.filedrop.places import Declined, Folder, Place
+from pushsync_plugin.agents.filedrop.settings import IFiledropSettings
 from pushsync_plugin.agents.remote import explain, within
 from pushsync_plugin.errors import ReceiverError, SettingError
 
@@ -27,7 +29,7 @@ def sftp_module() -> ModuleType:
 class Drop:
     """Each step has the time-out. One that is not merely declined ends the connection."""
 
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: IFiledropSettings) -> None:
         self._settings = settings
         self._place: Place | None = None
         self.address = settings.path or settings.url
@@ -89,7 +91,7 @@ class Drop:
     def _new_place(self) -> Place:
         if self._settings.path:
             return Folder(self._settings)
-        is_sftp = urlsplit(self._settings.url).scheme == "sftp"
+        is_sftp = urlsplit(self._settings.url or "").scheme == "sftp"
         return (sftp_module().Sftp if is_sftp else Ftp)(self._settings)
 
 

@@ -8,12 +8,23 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import paramiko
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+    load_ssh_private_key,
+)
 
 from pushsync_plugin.agents.filedrop.places import Place, declining, folder_in
+from pushsync_plugin.agents.filedrop.settings import IFiledropSettings
 from pushsync_plugin.agents.remote import hang_up
 from pushsync_plugin.errors import ReceiverError, SettingError
 
@@ -21,6 +32,12 @@ from pushsync_plugin.errors import ReceiverError, SettingError
 _QUIET = logging.getLogger("pushsync.paramiko")
 _QUIET.setLevel(logging.CRITICAL)
 
+_KEY_FAMILIES = ("ed25519", "ecdsa", "rsa")
+_KEY_CLASSES: dict[type, type[paramiko.PKey]] = {
+    ed25519.Ed25519PrivateKey: paramiko.Ed25519Key,
+    ec.EllipticCurvePrivateKey: paramiko.ECDSAKey,
+    rsa.RSAPrivateKey: paramiko.RSAKey,
+}
 _FINGERPRINT = re.compile(r"(?i:sha256):([A-Za-z0-9+/]{43})")
 _PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa)-\S+\s+(AAAA(?:[A-Za-z0-9+/]{4})+(?:\S{2,3}==?)?)(?!\S)")
 
@@ -41,15 +58,38 @@ def trusted_fingerprints(host_key: tuple[str, ...]) -> set[str]:
     return trusted
 
 
-def load_private_key(settings: Any) -> paramiko.PKey:
-    passphrase: Any = (settings.password or "").encode() or None
+def load_private_key(settings: IFiledropSettings) -> paramiko.PKey:
+    path = settings.private_key or ""
     try:
-        return paramiko.PKey.from_path(settings.private_key, passphrase)
+        key = _unlocked(Path(path).read_bytes(), settings.password or "")
+        # paramiko reads only some formats, and not PKCS#8.
+        text = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()
+        family = next(each for each in _KEY_CLASSES if isinstance(key, each))
+        loaded = _KEY_CLASSES[family].from_private_key(io.StringIO(text))
+        if Path(certificate := f"{path}-cert.pub").exists():
+            loaded.load_certificate(certificate)
+        return loaded
     except OSError as error:
         cause = f"{error.strerror}."
-    except (ValueError, TypeError, paramiko.SSHException, paramiko.pkey.UnknownKeyType):
-        cause = 'It is no private key, or "password" is not its passphrase.'
+    except (ValueError, TypeError, UnsupportedAlgorithm, StopIteration, paramiko.SSHException):
+        cause = 'It is no private key for SSH, or "password" is not its passphrase.'
     raise SettingError("private_key", f'Setting "private_key": {cause}')
+
+
+def _unlocked(content: bytes, password: str) -> Any:
+    load = load_ssh_private_key if b"OPENSSH PRIVATE KEY" in content else load_pem_private_key
+    try:
+        return load(content, None)
+    except (TypeError, ValueError):
+        return load(content, password.encode())
+
+
+class _Client(paramiko.SFTPClient):
+    def _request(self, *arguments: Any) -> Any:
+        kind, message = super()._request(*arguments)  # type: ignore[misc]
+        # SFTP leaves the encoding of names open, and paramiko fails on any but UTF-8.
+        message.get_text = lambda: message.get_string().decode(errors="replace")
+        return kind, message
 
 
 class Sftp(Place):
@@ -57,27 +97,16 @@ class Sftp(Place):
     _transport: paramiko.Transport | None = None
 
     def connect(self) -> None:
-        settings, address = self.settings, urlsplit(self.settings.url)
-        target = address.hostname, address.port or 22
-        self._socket = socket.create_connection(target, settings.timeout)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._transport = transport = paramiko.Transport(self._socket)
-        transport.set_log_channel(_QUIET.name)
-        transport.start_client(timeout=settings.timeout)
-        shown = _fingerprint(transport.get_remote_server_key().asbytes())
-        if shown not in trusted_fingerprints(settings.host_key):
-            raise ReceiverError(
-                f'The server shows the key {shown}, which is not in "host_key". '
-                "Add it once the server's owner has confirmed it."
-            )
+        settings, transport = self.settings, self._reach_trusted_server()
+        username = settings.username or ""
         if settings.private_key:
-            transport.auth_publickey(settings.username, load_private_key(settings))
-        else:
-            transport.auth_password(settings.username, settings.password or "")
-        client = paramiko.SFTPClient.from_transport(transport)
+            transport.auth_publickey(username, load_private_key(settings))
+        if not transport.is_authenticated():  # A server may want both.
+            transport.auth_password(username, settings.password or "")
+        client = _Client.from_transport(transport)
         assert client
         self._client = client
-        with self._on(root := folder_in(settings.url)):
+        with self._on(root := folder_in(self.address)):
             client.chdir(root)
 
     def names(self, folder: str) -> list[str]:
@@ -119,6 +148,32 @@ class Sftp(Place):
             self._transport.close()
         if self._socket:
             self._socket.close()
+
+    def _reach_trusted_server(self) -> paramiko.Transport:
+        """A server shows just one of its keys, and a fingerprint does not say which to ask for."""
+        host_key, shown = self.settings.host_key, []
+        named = " ".join(host_key).lower()
+        for family in sorted(_KEY_FAMILIES, key=lambda family: family not in named):
+            transport = self._start(family)
+            shown.append(_fingerprint(transport.get_remote_server_key().asbytes()))
+            if shown[-1] in trusted_fingerprints(host_key):
+                return transport
+            self.close()
+        raise ReceiverError(
+            f"The server shows the key {' or '.join(dict.fromkeys(shown))}, which is not in "
+            '"host_key". Add it once the server\'s owner has confirmed it.'
+        )
+
+    def _start(self, family: str) -> paramiko.Transport:
+        address, timeout = urlsplit(self.address), self.settings.timeout
+        self._socket = socket.create_connection((address.hostname, address.port or 22), timeout)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._transport = transport = paramiko.Transport(self._socket)
+        transport.set_log_channel(_QUIET.name)
+        options = transport.get_security_options()
+        options.key_types = sorted(options.key_types, key=lambda kind: family not in kind)
+        transport.start_client(timeout=timeout)
+        return transport
 
     @contextmanager
     def _on(self, path: str) -> Iterator[paramiko.SFTPClient]:

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
-from zope import schema
-
-from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.agents.base import DataSyncAgent, OwnSettings
 from pushsync_plugin.agents.http.replies import Reply, RequestFailed
 from pushsync_plugin.agents.http.session import (
     LARGEST_REPLY,
@@ -16,61 +14,22 @@ from pushsync_plugin.agents.http.session import (
     basic_credentials,
     split_proxy,
 )
-from pushsync_plugin.agents.tls import TLS_FIELDS, ITlsSettings, check_tls
+from pushsync_plugin.agents.http.settings import IHttpBatchSettings, IHttpSettings, ILoginSettings
+from pushsync_plugin.agents.tls import TLS_FIELDS, check_tls
 from pushsync_plugin.changes import Change, Outcome, Outcomes, Refused, Unavailable
 from pushsync_plugin.errors import SettingError
-from pushsync_plugin.fields import Address, ByteSize, Seconds
-from pushsync_plugin.settings import IAgentSettings, fields_of, is_secret, names_variable
+from pushsync_plugin.settings import fields_of, is_secret, names_variable
 
 # What an agent wraps round each payload, the key aside.
 _ENVELOPE = 200
 _SHORT_PAUSE = 5.0
 
 
-class IHttpSettings(ITlsSettings, IAgentSettings):
-    url = Address(title="Address", description="Where the receiver listens.")
-    connect_timeout = Seconds(
-        title="Connection time-out",
-        description="Seconds, of the time-out, to wait for a connection.",
-        default=10.0,
-        min=0.1,
-        max=3600.0,
-    )
-    proxy = schema.Password(
-        title="Proxy",
-        description="http://HOST:PORT or http://USER:PASSWORD@HOST:PORT.",
-        required=False,
-    )
-
-
-class IHttpBatchSettings(IHttpSettings):
-    max_request_size = ByteSize(
-        title="Largest request",
-        description="A batch that is larger goes in several requests.",
-        default=5_000_000,
-        min=1000,
-        max=100_000_000,
-    )
-
-
-class ILoginSettings(IAgentSettings):
-    """Add this to a schema's bases, and every request carries the credentials."""
-
-    username = schema.TextLine(
-        title="User name", description="For HTTP basic authentication.", required=False
-    )
-    password = schema.Password(
-        title="Password", description="For HTTP basic authentication.", required=False
-    )
-    token = schema.Password(
-        title="Token", description="A bearer token, in place of a user name.", required=False
-    )
-
-
 class HttpAgent(DataSyncAgent):
     """Gives a subclass `request`. For a receiver that takes batches, see HttpBatchAgent."""
 
     schema: ClassVar[Any] = IHttpSettings
+    settings: IHttpSettings
     address_fields: ClassVar[tuple[str, ...]] = ("url", "proxy", "verify_tls", "ca_file")
     connection_fields: ClassVar[tuple[str, ...]] = (
         "connect_timeout",
@@ -82,7 +41,7 @@ class HttpAgent(DataSyncAgent):
     _was_served = False
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: OwnSettings) -> None:
         if settings.proxy and not names_variable(settings.proxy):
             split_proxy(settings.proxy)
         check_tls(settings)
@@ -97,7 +56,7 @@ class HttpAgent(DataSyncAgent):
         if token := getattr(self.settings, "token", None):
             return f"Bearer {token.strip().removeprefix('Bearer ')}"
         if user := getattr(self.settings, "username", None):
-            return basic_credentials(user, self.settings.password or "")
+            return basic_credentials(user, getattr(self.settings, "password", None) or "")
         return None
 
     def request(
@@ -166,6 +125,7 @@ class HttpBatchAgent(HttpAgent):
     """A subclass writes `send`, which makes one request for some changes."""
 
     schema: ClassVar[Any] = IHttpBatchSettings
+    settings: IHttpBatchSettings
 
     @abstractmethod
     def send(self, changes: Sequence[Change]) -> Outcomes:

@@ -14,6 +14,7 @@ from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
 from pushsync_plugin.agents.http.deadline import POOL_CLASSES, exchange
 from pushsync_plugin.agents.http.replies import Reply, RequestFailed, quotable
+from pushsync_plugin.agents.http.settings import IHttpSettings
 from pushsync_plugin.agents.tls import tls_context
 from pushsync_plugin.errors import SettingError, UsageError
 from pushsync_plugin.fields import Address
@@ -28,7 +29,9 @@ _BROKEN = (HTTPError, HTTPException, OSError, ValueError)
 class _Adapter(HTTPAdapter):
     """One pool of connections that keep a deadline."""
 
-    def __init__(self, settings: Any, proxy: str | None, proxy_headers: dict[str, str]) -> None:
+    def __init__(
+        self, settings: IHttpSettings, proxy: str | None, proxy_headers: dict[str, str]
+    ) -> None:
         super().__init__(pool_maxsize=_MOST_CONNECTIONS)
         self._proxy_headers = proxy_headers
         options: dict[str, Any] = {}
@@ -66,7 +69,7 @@ class Session:
     bound, even of one that it does not follow.
     """
 
-    def __init__(self, settings: Any, secrets: Iterable[str]) -> None:
+    def __init__(self, settings: IHttpSettings, secrets: Iterable[str]) -> None:
         self._settings = settings
         self._receiver = urlsplit(settings.url).netloc
         proxy, user, password = split_proxy(settings.proxy) if settings.proxy else (None, "", "")

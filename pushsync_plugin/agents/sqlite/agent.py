@@ -4,6 +4,7 @@ import glob
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,17 +24,22 @@ from pushsync_plugin.settings import IAgentSettings
 
 REMEMBERED_WITHDRAWALS = 20_000
 PURGE_PAGES = 1000
+_PAGE_ROWS, _PAGE_CHARACTERS = 1000, 8_000_000
 
 _TIMES = ("start", "end", "modified")
 _TEXT = ("type", "title", "description", "text", "url", "location", "language", *_TIMES)
-_JSON = ("path", "people", "keywords", "file", "readers", "extra")
+_JSON = ("path", "people", "keywords", "file", "readers", "extra", "audiences")
 _CONTENT = (*_TEXT, *_JSON, "details", *FOLDED)
 _COLUMNS = ", ".join(f'"{name}"' for name in _CONTENT)
+_LOSES_WORDS = " OR ".join(
+    f"NOT instr(coalesce(batch.{name}, ''), records.{name})"
+    for name in ("title", "description", "text", "details")
+)
 _TOO_LATE = Unavailable("The change is older than the oldest withdrawal that the index remembers.")
 
 
 class ISqliteSettings(IAgentSettings):
-    path = DataPath(
+    path: str | None = DataPath(
         title="File",
         description="The index file. By default NAME.sqlite in the plugin's data folder.",
         required=False,
@@ -43,18 +49,23 @@ class ISqliteSettings(IAgentSettings):
 class SqliteAgent(DataSyncAgent):
     title = "A full-text index in an SQLite file"
     schema = ISqliteSettings
+    settings: ISqliteSettings
     address_fields = ("path",)
     versioned = True
 
-    def __init__(self, settings: Any, context: AgentContext) -> None:
+    def __init__(self, settings: ISqliteSettings, context: AgentContext) -> None:
         super().__init__(settings, context)
-        path = Path(settings.path or context.data_dir / f"{context.name}.sqlite")
-        self.file = IndexFile(path, context.name, settings.timeout)
+        self.file = IndexFile(_path_of(settings, context), context.name, settings.timeout)
+        self._has_words_to_purge = False
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: ISqliteSettings) -> None:
         if settings.path:
             check_place(settings.path, is_folder=False)
+
+    @classmethod
+    def destination(cls, settings: ISqliteSettings, context: AgentContext) -> Path:
+        return _path_of(settings, context).resolve()
 
     def search(self, query: str, limit: int = 50, offset: int = 0) -> list[Hit]:
         """The records that hold every word of the query. Any thread may call this."""
@@ -69,7 +80,7 @@ class SqliteAgent(DataSyncAgent):
                 fresh, outcomes = _sort_out(db, changes)
                 _store(db, fresh)
                 _remember_withdrawals(db, fresh)
-                _purge(db)
+                self._has_words_to_purge = _purge(db)
         except ReceiverError as error:
             return Unavailable(str(error))
         return outcomes
@@ -89,17 +100,17 @@ class SqliteAgent(DataSyncAgent):
 
     def probe(self) -> Probe:
         with self.file.writing() as db:
-            _purge(db)
+            self._has_words_to_purge = _purge(db)
             return Probe(*db.execute("SELECT identity, version FROM pushsync").fetchone())
 
     def listing(self) -> Iterator[Held]:
         self._mend_words()
-        page = f"SELECT key, {_COLUMNS} FROM records WHERE key >= ? ORDER BY key LIMIT 1000"
+        page = f"SELECT key, {_COLUMNS} FROM records WHERE key >= ? ORDER BY key"
         start = ""
         while True:
             # A lock that outlived the page would keep withdrawals out.
             with self.file.reading() as db:
-                rows = db.execute(page, (start,)).fetchall() if db else []
+                rows = _page_of(db.execute(page, (start,))) if db else []
             if not rows:
                 return
             yield from (Held(key, _read_back(key, content)) for key, *content in rows)
@@ -122,7 +133,18 @@ class SqliteAgent(DataSyncAgent):
                 if db is None:
                     raise ReceiverError(f"The new index {draft.path} is gone. Rebuild again.")
                 self.file.overwrite_with(db)
+            self._has_words_to_purge = True
+        self.drop_rebuilds()
+
+    def drop_rebuilds(self) -> None:
         self._remove_drafts(but=self.file.path)
+
+    def close(self) -> None:
+        """Finish the purge, now that no change waits, in steps between which searches run."""
+        with suppress(ReceiverError):  # The next probe goes on with it.
+            while self._has_words_to_purge and self.context.may_send() and self.file.path.exists():
+                with self.file.writing() as db:
+                    self._has_words_to_purge = _purge(db)
 
     def _was_rebuilt(self, token: str) -> bool:
         with self.file.reading() as db:
@@ -148,6 +170,21 @@ class SqliteAgent(DataSyncAgent):
                 _command(db, "integrity-check", 1)
             except sqlite3.DatabaseError:
                 db.execute("INSERT INTO records_fts (records_fts) VALUES ('rebuild')")
+
+
+def _path_of(settings: ISqliteSettings, context: AgentContext) -> Path:
+    return Path(settings.path or context.data_dir / f"{context.name}.sqlite")
+
+
+def _page_of(cursor: sqlite3.Cursor) -> list[tuple[Any, ...]]:
+    rows, size = [], 0
+    with closing(cursor):
+        for row in cursor:
+            rows.append(row)
+            size += sum(len(value) for value in row if isinstance(value, str))
+            if len(rows) == _PAGE_ROWS or size > _PAGE_CHARACTERS:
+                break
+    return rows
 
 
 def _sort_out(
@@ -194,8 +231,8 @@ def _store(db: sqlite3.Connection, changes: Sequence[Change]) -> None:
         ),
     )
     db.execute(
-        """UPDATE pushsync SET purge_due = 1
-        WHERE EXISTS (SELECT 1 FROM batch CROSS JOIN records USING (key) WHERE withdrawn)"""
+        f"""UPDATE pushsync SET purge_due = 1 WHERE EXISTS
+        (SELECT 1 FROM batch CROSS JOIN records USING (key) WHERE {_LOSES_WORDS})"""
     )
     db.execute("DELETE FROM records WHERE key IN (SELECT key FROM batch)")
     db.execute(
@@ -218,17 +255,18 @@ def _remember_withdrawals(db: sqlite3.Connection, changes: Sequence[Change]) -> 
         db.execute("UPDATE pushsync SET forgotten = max(forgotten, ?)", max(dropped))
 
 
-def _purge(db: sqlite3.Connection) -> None:
-    """FTS5 only marks words as deleted until all its segments merge. Do a bounded part of that."""
+def _purge(db: sqlite3.Connection) -> bool:
+    """FTS5 keeps deleted words until all its segments merge. Do a part; True if more is left."""
     due, purging = db.execute("SELECT purge_due, purging FROM pushsync").fetchone()
     if not (due or purging):
-        return
+        return False
     # A negative size starts a merge of everything, and a positive one goes on with it.
     _command(db, "merge", PURGE_PAGES if purging else -PURGE_PAGES)
     before = db.total_changes
     _command(db, "merge", 1)
     unfinished = db.total_changes - before >= 2
     db.execute("UPDATE pushsync SET purge_due = ?, purging = ?", (due and purging, unfinished))
+    return bool(unfinished or (due and purging))
 
 
 def _command(db: sqlite3.Connection, name: str, argument: int) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from pushsync_plugin.errors import ReceiverError
 
 _APPLICATION_ID = int.from_bytes(b"psyn")
-_LAYOUT = 1
+_LAYOUT = 2
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 # Marks and soft hyphens split no word. The selector that ends an emoji starts none.
@@ -35,7 +35,8 @@ _SCHEMA = (
     start TEXT, "end" TEXT, modified TEXT, location TEXT, language TEXT,
     path TEXT, people TEXT, keywords TEXT, file TEXT, readers TEXT, extra TEXT, -- JSON
     details TEXT, -- people, keywords, location and file name, for search
-    folded_title TEXT, folded_text TEXT, folded_details TEXT -- words as typed, for search
+    folded_title TEXT, folded_text TEXT, folded_details TEXT, -- words as typed, for search
+    audiences TEXT -- JSON
 )""",
     f"""CREATE VIRTUAL TABLE records_fts USING fts5 (
     {_NAMES}, key UNINDEXED, type UNINDEXED, url UNINDEXED,
@@ -56,11 +57,16 @@ _SCHEMA = (
     rebuild TEXT NOT NULL, -- the token of the rebuild that made this index
     version INTEGER NOT NULL DEFAULT 0, -- the highest that was sent
     forgotten INTEGER NOT NULL DEFAULT 0, -- the highest that was dropped from withdrawals
-    purge_due INTEGER NOT NULL DEFAULT 0, -- records_fts holds words of withdrawn records
+    purge_due INTEGER NOT NULL DEFAULT 0, -- records_fts holds words that are gone from records
     purging INTEGER NOT NULL DEFAULT 0
 )""",
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_LAYOUT}",
+)
+_FROM_LAYOUT_1 = (
+    "ALTER TABLE records ADD COLUMN audiences TEXT",
+    "UPDATE pushsync SET purge_due = 1",  # It kept the words that editors had removed.
+    "PRAGMA user_version = 2",
 )
 
 
@@ -99,6 +105,9 @@ class IndexFile:
                 db.execute("BEGIN IMMEDIATE")
                 if not self._is_set_up(db):
                     self._set_up(db)
+                elif _layout_of(db) == 1:
+                    for statement in _FROM_LAYOUT_1:
+                        db.execute(statement)
                 yield db
                 db.execute("COMMIT")
 
@@ -121,7 +130,7 @@ class IndexFile:
             return False
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise ReceiverError(f"{self.path} is another program's database. Choose another path.")
-        if db.execute("PRAGMA user_version").fetchone()[0] != _LAYOUT:
+        if _layout_of(db) > _LAYOUT:
             raise ReceiverError(f"{self.path} was written by a newer pushsync.")
         owner = db.execute("SELECT min(agent) FROM pushsync").fetchone()[0]
         if owner != self.agent:
@@ -149,3 +158,7 @@ class IndexFile:
             damaged = getattr(error, "sqlite_errorname", "").startswith(_DAMAGED)
             advice = " If it is a damaged index, delete it and it is refilled." if damaged else ""
             raise ReceiverError(f"Cannot use {self.path}: {error}.{advice}") from error
+
+
+def _layout_of(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]

@@ -7,13 +7,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pushsync_plugin.agents.sqlite.folding import (
-    UNSPACED_SCRIPTS,
-    fold,
-    index_form,
-    places_before_folding,
-)
+from pushsync_plugin.agents.sqlite.folding import index_form
 from pushsync_plugin.errors import UsageError
+from pushsync_plugin.fulltext.folding import UNSPACED_SCRIPTS, fold, places_before_folding
 
 LONGEST_QUERY = 1000
 _LARGEST_INTEGER = 2**63 - 1

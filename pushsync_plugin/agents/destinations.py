@@ -1,0 +1,24 @@
+"""One spelling for each address, so that two agents with the same receiver are noticed."""
+
+from urllib.parse import unquote, urlsplit
+
+from xxhash import xxh32_hexdigest
+
+from pushsync_plugin.parsing.addresses import without_tokens
+
+_USUAL_PORTS = {
+    **{"http": 80, "https": 443, "amqp": 5672, "amqps": 5671},
+    **{"ftp": 21, "ftps": 21, "sftp": 22},
+}
+
+
+def plain_address(url: str) -> str:
+    """It has no scheme, since a receiver stays the same when it is given TLS, and no token."""
+    parts = urlsplit(url)
+    host = (parts.hostname or "").rstrip(".")
+    port = "" if parts.port in (None, _USUAL_PORTS.get(parts.scheme)) else f":{parts.port}"
+    query = f"?{'&'.join(sorted(parts.query.split('&')))}" if parts.query else ""
+    rest = unquote(parts.path).rstrip("/") + query
+    if (shown := without_tokens(rest)) != rest:
+        shown += f" ({xxh32_hexdigest(rest.encode())[:6]})"  # What is hidden may tell two apart.
+    return f"{'localhost' if host in ('127.0.0.1', '::1') else host}{port}{shown}"
