@@ -1,6 +1,7 @@
 """The routes with no login: callbacks, metrics and health."""
 
 import io
+import subprocess
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -9,6 +10,7 @@ from pushsync_plugin.admin import public, respond_publicly
 from pushsync_plugin.changes import DELIVERED, Pending, Receipt
 from pushsync_plugin.control.monitoring.access import issue_token
 from tests.memory_receiver import MemoryAgent, attach
+from tests.receivers.debian import unpack
 
 
 def ask(admin, path, token):
@@ -91,3 +93,17 @@ def test_health_notices_that_no_worker_runs(host, admin):
     attach(host)
     host.skew = 3600
     assert ask(admin, "health", issue_token(host)).json["agents"][0]["state"] == "overdue"
+
+
+@pytest.mark.outside
+def test_prometheus_itself_accepts_the_metrics(host, admin):
+    host.put("talk")
+    attach(host)
+    host.manager.run("search")
+    metrics = ask(admin, "metrics", issue_token(host)).text
+    assert 'pushsync_records{agent="search"} 1' in metrics
+    promtool = unpack("prometheus", ["libc6"]) / "usr/bin/promtool"
+    checked = subprocess.run(
+        [promtool, "check", "metrics"], input=metrics, text=True, capture_output=True
+    )
+    assert (checked.returncode, checked.stderr) == (0, "")

@@ -141,3 +141,14 @@ def test_an_agent_that_is_being_removed_is_not_said_to_stay(host):
     upload(host, file_of(GOOD))
     host.manager.remove_agent("good", withdraw=True, wait=False)
     assert "is being removed" in upload(host, file_of(GOOD)).text
+
+
+def test_the_broker_moves_with_the_agents_and_can_be_removed(host, other):
+    broker = {"settings": {"url": "amqp://127.0.0.1:5672", "username": "site"}}
+    saved = {"format": FORMAT, "agents": [GOOD], "broker": broker | {"secrets": ["password"]}}
+    upload(host, json.dumps(saved).encode())
+    content = Admin(host).client.get("/admin/pushsync/manage/save").data
+    assert "broker was loaded. Set its secrets (password)" in upload(other, content).text
+    page = Admin(other).get().follow("Extractors").follow("Change the broker")
+    assert page.value("setting-username") == "site"
+    assert "No broker yet" in page.press("Remove the broker and its password").text

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.admin.client import add_through_the_form
+
+pytestmark = pytest.mark.outside
+
+
+def test_the_form_sets_up_an_agent_that_fills_its_index(host, server, index):
+    add_through_the_form(host, "opensearch", {"url": server.url, "index": index})
+    assert len(server.search(index)) == 1
