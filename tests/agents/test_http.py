@@ -454,3 +454,14 @@ def test_a_wrong_setting_is_named_without_its_secret(typed, field):
         agent_for(**{"url": "https://127.0.0.1"} | typed)
     assert error.value.field == field
     assert "hunter2" not in str(error.value)
+
+
+def test_one_request_can_have_its_own_node_and_time_out():
+    with (
+        serving(says(b"")) as silent,
+        WebhookReceiver() as other,
+        agent_for(url=other.url) as agent,
+    ):
+        with pytest.raises(ReceiverError, match=f"from {silent} within 0.1 s"):
+            agent.request("POST", timeout=0.1, node=f"http://{silent}")
+        assert agent.request("POST").status == 401

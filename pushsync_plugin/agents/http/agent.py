@@ -67,25 +67,31 @@ class HttpAgent(DataSyncAgent):
         headers: Mapping[str, str] | None = None,
         *,
         largest_reply: int = LARGEST_REPLY,
+        timeout: float | None = None,
+        node: str | None = None,
     ) -> Reply:
         """One exchange with `url`, or with a path beneath it, that ends within `timeout`.
 
         It returns a reply of any status, and raises RequestFailed if there is none. With a
-        `largest_reply` of 0 only the status matters, and a broken body is no failure.
+        `largest_reply` of 0 only the status matters, and a broken body is no failure. `node`
+        is another address of the same receiver, to be used in place of `url`.
         """
-        url = f"{self.settings.url.rstrip('/')}/{path}" if path else self.settings.url
+        root, seconds = node or self.settings.url, timeout or self.settings.timeout
+        url = f"{root.rstrip('/')}/{path}" if path else root
         all_headers = {**self._headers, **(headers or {})}
 
         def exchange() -> Reply:
             if not self.context.may_send():
                 raise RequestFailed("The job was stopped before this was sent.")
-            return self._session.request(method, url, body, all_headers, largest_reply)
+            return self._session(root).request(
+                method, url, body, all_headers, largest_reply, seconds
+            )
 
         reply = exchange()
         # Under a rate limit, work of several requests would stop at the same one in every cycle.
         if reply.status == 429 and self._was_served:
             pause = reply.retry_after() or 1
-            if pause <= min(_SHORT_PAUSE, self.settings.timeout / 2):
+            if pause <= min(_SHORT_PAUSE, seconds / 2):
                 time.sleep(pause)
                 reply = exchange()
         self._was_served |= reply.status != 429
@@ -98,7 +104,7 @@ class HttpAgent(DataSyncAgent):
             raise RequestFailed(outage.reason, retry_after=outage.retry_after)
 
     def close(self) -> None:
-        if session := vars(self).pop("_session", None):
+        for session in vars(self).pop("_sessions", {}).values():
             session.close()
 
     @cached_property
@@ -111,12 +117,17 @@ class HttpAgent(DataSyncAgent):
         return {"User-Agent": "pushsync", "Authorization": authorization}
 
     @cached_property
-    def _session(self) -> Session:
+    def _sessions(self) -> dict[str, Session]:
+        return {}
+
+    def _session(self, root: str) -> Session:
+        if session := self._sessions.get(root):
+            return session
         fields = fields_of(self.schema)
         secrets = [getattr(self.settings, name) for name in fields if is_secret(fields[name])]
         secrets += self._headers.get("Authorization", "").split()[1:]
         try:
-            return Session(self.settings, secrets)
+            return self._sessions.setdefault(root, Session(self.settings, root, secrets))
         except SettingError as error:
             raise RequestFailed(str(error)) from None
 

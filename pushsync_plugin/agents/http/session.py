@@ -30,17 +30,17 @@ class _Adapter(HTTPAdapter):
     """One pool of connections that keep a deadline."""
 
     def __init__(
-        self, settings: IHttpSettings, proxy: str | None, proxy_headers: dict[str, str]
+        self, settings: IHttpSettings, url: str, proxy: str | None, proxy_headers: dict[str, str]
     ) -> None:
         super().__init__(pool_maxsize=_MOST_CONNECTIONS)
         self._proxy_headers = proxy_headers
         options: dict[str, Any] = {}
-        if urlsplit(settings.url).scheme == "https":
+        if urlsplit(url).scheme == "https":
             context = tls_context(settings)
             options = {"ssl_context": context, "cert_reqs": context.verify_mode}
         pools = self.proxy_manager_for(proxy) if proxy else self.poolmanager
         pools.pool_classes_by_scheme = POOL_CLASSES
-        self._pool = pools.connection_from_url(settings.url, options)
+        self._pool = pools.connection_from_url(url, options)
 
     def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
         return self._pool
@@ -69,16 +69,16 @@ class Session:
     bound, even of one that it does not follow.
     """
 
-    def __init__(self, settings: IHttpSettings, secrets: Iterable[str]) -> None:
+    def __init__(self, settings: IHttpSettings, url: str, secrets: Iterable[str]) -> None:
         self._settings = settings
-        self._receiver = urlsplit(settings.url).netloc
+        self._receiver = urlsplit(url).netloc
         proxy, user, password = split_proxy(settings.proxy) if settings.proxy else (None, "", "")
         login = {"Proxy-Authorization": basic_credentials(user, password)} if user else {}
         secrets = [*secrets, password, *(each.split()[1] for each in login.values())]
         self._secrets = tuple(sorted(filter(None, secrets), key=len, reverse=True))
         self._proxies = {"all": proxy} if proxy else {}
         try:
-            self._adapter = _Adapter(settings, proxy, login)
+            self._adapter = _Adapter(settings, url, proxy, login)
         except HTTPError as error:
             raise SettingError("url", f"The address cannot be used: {error}") from None
 
@@ -89,28 +89,31 @@ class Session:
         body: bytes | None,
         headers: Mapping[str, str],
         largest_reply: int,
+        timeout: float,
     ) -> Reply:
         request = PreparedRequest()
         request.method, request.url, request.body = method, url, body
         request.prepare_headers(headers)
         request.prepare_content_length(body)
-        exchange.begin(self._settings.timeout, self._settings.connect_timeout)
+        exchange.begin(timeout, self._settings.connect_timeout)
         try:
             response: Any = self._adapter.send(
-                request, stream=True, timeout=self._settings.timeout, proxies=self._proxies
+                request, stream=True, timeout=timeout, proxies=self._proxies
             )
             if largest_reply and 200 <= response.status < 300:
                 content = _read(response, largest_reply)
             else:
                 content = _read_explanation(response)
         except _BROKEN as error:
-            raise RequestFailed(self._explain(error), unanswered=exchange.went_out) from None
+            raise RequestFailed(
+                self._explain(error, timeout), unanswered=exchange.went_out
+            ) from None
         return Reply(response.status, response.headers, content, self._secrets)
 
     def close(self) -> None:
         self._adapter.close()
 
-    def _explain(self, error: BaseException) -> str:
+    def _explain(self, error: BaseException, timeout: float) -> str:
         causes = list(_causes(error))
 
         def cause(kind: Any) -> Any:
@@ -127,7 +130,7 @@ class Session:
         if cause(ConnectionRefusedError):
             return f"Nothing listens at {peer}, so check the address and that it is running."
         if cause(TimeoutError) and exchange.went_out:
-            return f"No complete answer came from {peer} within {self._settings.timeout:g} s."
+            return f"No complete answer came from {peer} within {timeout:g} s."
         if cause(TimeoutError):
             return f"No connection to {peer} came about in time, so check address and firewall."
         said = quotable(str(causes[-1]), self._secrets)
