@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from flask import Blueprint, flash, redirect, request, url_for
+from flask import Blueprint, abort, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from pushsync_plugin.demo import access, current, uploads
@@ -90,7 +90,7 @@ def delete(key: str) -> ResponseReturnValue:
     def read(site: Site) -> Values:
         doomed = site.subtree(key)
         if not all(map(current.rights_in(site).may_read, doomed)):
-            raise UsageError("It holds something that you may not read, so ask admin to delete it.")
+            abort(403, "It holds something that you may not read, so only admin can delete it.")
         return {"inside": str(len(doomed) - 1), "keys": digest(*doomed)}
 
     def save(editor: Editor, sent: Submission) -> tuple[str, str]:

@@ -132,7 +132,8 @@ class Site(Persistent):
 
     def subtree(self, key: str) -> list[str]:
         """The key and all beneath it."""
-        self.place(key)
+        if key not in self.places:
+            raise NoSuchObject(key)
         keys = [key]
         for parent in keys:
             keys.extend(self.children(parent))
