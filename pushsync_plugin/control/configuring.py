@@ -10,6 +10,7 @@ from typing import Any
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.registry import agent_type_names, load_agent_type
 from pushsync_plugin.control.origin import TRUSTED, WEB, Origin
+from pushsync_plugin.control.pasted import key_for
 from pushsync_plugin.errors import AgentUnavailable, SettingError, UsageError, unknown
 from pushsync_plugin.host import Host
 from pushsync_plugin.parsing.quantities import parse_day
@@ -144,10 +145,10 @@ def checked_principal(host: Host, text: str) -> str:
 def checked_key(host: Host, key: str, field: str) -> str:
     """The key itself, or that of the page at this URL."""
     with host.snapshot() as snapshot:
-        key = ("://" in key and snapshot.key_for_url(key)) or key
-        if key not in snapshot.inspect([key], EVERYTHING):
+        found = key_for(snapshot, key)
+        if found is None or found not in snapshot.inspect([found], EVERYTHING):
             raise SettingError(field, f'The site has nothing with the key "{key}".')
-    return key
+    return found
 
 
 def checked_settings(

@@ -182,8 +182,9 @@ def test_the_page_binds_in_one_click_and_shows_announcements_as_text(host, annou
 
 
 def test_the_form_keeps_the_password_from_the_page_and_from_a_new_address(host, board, broker):
-    assert broker.password not in visit(host, "broker").html
-    moved = {"setting-url": f"{broker.url}/"}
+    page = visit(host, "broker").html
+    assert broker.password not in page
+    moved = {"setting-url": f"{broker.url}/", "seen": re.search(r'"seen" value="(\w+)', page)[1]}
     assert "type this secret again" in visit(host, "broker", **moved).html
     assert visit(host, "broker", **moved, **{"setting-password": broker.password}).status_code
     assert board.broker()["url"] == moved["setting-url"]
