@@ -1,0 +1,88 @@
+"""The most memory that an export of 1 MB records takes, with each agent in a process of its own."""
+
+import re
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, contextmanager, nullcontext
+from itertools import cycle, islice
+from multiprocessing import get_context
+from pathlib import Path
+
+from benchmarks._sites import Sink, programme, sample_site
+from benchmarks.table import Row
+from pushsync_plugin.agents.registry import agent_type_names
+from pushsync_plugin.demo.host import open_host
+from tests.receivers.citadel import CitadelProcess
+from tests.receivers.invenio import Invenio
+from tests.receivers.opensearch import OpenSearch
+from tests.receivers.rabbitmq import RabbitMQ
+from tests.receivers.solr import Solr
+
+RECORD_SIZE = 1_000_000
+MOST_MEGABYTES = 300
+
+
+def measure(scale, agent_types=None):
+    count = max(30, int(600 * scale))
+    with sample_site(0) as host:
+        _add_long_talks(host, count)
+        receivers = _receivers(host.folder)
+        for name in agent_types or agent_type_names():
+            with receivers[name]() as settings:
+                host.manager.add_agent(name, name, settings=settings)
+                with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                    peak = process.submit(_export, host.folder, name, count).result()
+                host.manager.remove_agent(name)
+            work = f"{name}: megabytes of memory for an export"
+            yield Row(work, "", peak, MOST_MEGABYTES, False, f"{count} records of 1 MB")
+
+
+def _add_long_talks(host, count):
+    abstracts = [entry["description"] for entry in programme(2000) if "description" in entry]
+    for number in range(count):
+        text = " ".join(islice(cycle(abstracts), number, number + 5000))[:RECORD_SIZE]
+        talk = {"key": f"long{number}", "type": "contribution", "parent": "e0", "title": "Long"}
+        host.edit(lambda editor, talk=talk | {"text": text}: editor.put_all([talk]))
+
+
+def _export(folder, name, count):
+    with closing(open_host(str(folder))) as host:
+        run = host.manager.run(name)
+    assert run.sent >= count, run
+    # The figure of getrusage would include the memory of the process that started this one.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+
+def _receivers(folder):
+    """For each type of agent, what starts its receiver and gives the settings that reach it."""
+    return {
+        "amqp": _queue,
+        "citadel": lambda: _served(CitadelProcess()),
+        "filedrop": lambda: nullcontext({"path": folder / "drop"}),
+        "invenio": _invenio,
+        "opensearch": lambda: _served(OpenSearch(heap="1g"), index="site"),
+        "processors": lambda: nullcontext({"chain": "language"}),
+        "solr": lambda: _served(Solr(heap="1g"), index="site"),
+        "sqlite": lambda: nullcontext({}),
+        "tantivy": lambda: nullcontext({}),
+        "webhook": lambda: _served(Sink()),
+    }
+
+
+@contextmanager
+def _served(server, **more):
+    with server:
+        yield getattr(server, "settings", {"url": server.url}) | more
+
+
+@contextmanager
+def _queue():
+    with RabbitMQ() as broker, broker.channel() as channel:
+        channel.queue_declare("talks", durable=True, auto_delete=False)
+        yield broker.settings | {"queue": "talks"}
+
+
+@contextmanager
+def _invenio():
+    with Invenio() as invenio:
+        invenio.canned = 200, "[INFO] It is queued."
+        yield invenio.settings

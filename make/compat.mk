@@ -1,0 +1,26 @@
+# The quick tests once more: on the newest Python, and with the lowest versions that setup.py allows.
+PYTHON313 ?= $(firstword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.13.*/bin/python) python3.13)
+SUITES += test-compat
+
+.PHONY: test-compat test-newest test-lowest
+
+# Only what users install is held down. The tools of the extra "dev" come at any version that fits.
+USER_EXTRAS = $(subst $(empty) ,$(comma),$(filter-out dev,$(EXTRAS)))
+UV_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)
+
+.venv-newest/installed: .venv/installed make/compat.mk
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON313) $(@D)
+	$(UV_INSTALL) --editable ".[dev,$(USER_EXTRAS)]"
+	touch $@
+
+.venv-lowest/installed: .venv/installed make/compat.mk
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct setup.py \
+		$(addprefix --extra=,$(filter-out dev,$(EXTRAS))) --output-file $(@D)/lowest.txt
+	$(UV_INSTALL) --constraint $(@D)/lowest.txt --editable ".[dev,$(USER_EXTRAS)]"
+	touch $@
+
+test-newest test-lowest: test-%: .venv-%/installed
+	$(PYTEST:$(BIN)/%=$(<D)/bin/%) -q -n 2 -m "not outside"
+
+test-compat: test-newest test-lowest
