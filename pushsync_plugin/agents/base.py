@@ -124,6 +124,9 @@ class DataSyncAgent(ABC):
     def listing(self) -> Iterator[Held] | None:
         return None
 
+    def holds(self, key: str) -> bool | None:
+        return None
+
     def same(self, held: bytes, payload: bytes) -> bool:
         undated = {"modified": None}
         return held == payload or orjson.loads(held) | undated == orjson.loads(payload) | undated

@@ -257,6 +257,14 @@ class AgentConformance(Suite):
         with receiver.outage(), sender.agent() as agent, pytest.raises(ReceiverError):
             list(agent.listing() or ())
 
+    @_overrides("holds")
+    def test_one_key_can_be_looked_up(self, sender: Sender, receiver: Receiver) -> None:
+        _delivered(sender.send(self.record("a"), self.record("b")))
+        _delivered(sender.send("b"))
+        _holds(receiver, {"a": "A talk"})
+        with sender.agent() as agent:
+            assert [agent.holds(key) for key in "abc"] == [True, False, False]
+
     @only_if(lambda suite: suite.agent_type.can_rebuild())
     def test_a_rebuild_resumes_and_is_unseen_until_it_is_finished(
         self, sender: Sender, receiver: Receiver

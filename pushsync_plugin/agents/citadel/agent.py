@@ -151,6 +151,9 @@ class CitadelAgent(HttpAgent):
             if (key := documents.key_in(document)) and key != TRIAL_KEY:
                 yield Held(key, orjson.dumps(document), Copy.of(document).number)
 
+    def holds(self, key: str) -> bool:
+        return key in self._search.copies_for([Change(key, 0, in_doubt=True)])
+
     def same(self, held: bytes, payload: bytes) -> bool:
         return documents.as_sent(orjson.loads(held)) == documents.as_sent(orjson.loads(payload))
 

@@ -116,6 +116,10 @@ class SqliteAgent(DataSyncAgent):
             yield from (Held(key, _read_back(key, content)) for key, *content in rows)
             start = f"{rows[-1][0]}\0"
 
+    def holds(self, key: str) -> bool:
+        with self.file.reading() as db:
+            return bool(db and db.execute("SELECT 1 FROM records WHERE key = ?", (key,)).fetchone())
+
     def same(self, held: bytes, payload: bytes) -> bool:
         return _filled(held) == _filled(payload)
 
