@@ -2,96 +2,114 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 import orjson
-from zope import schema
 
 from pushsync_plugin.agents.base import AgentContext
-from pushsync_plugin.agents.http import (
-    HttpBatchAgent,
-    IHttpBatchSettings,
-    ILoginSettings,
-    Reply,
-    by_key,
-)
-from pushsync_plugin.agents.opensearch.index import VERSION, Index, Target, cause_of, failure_of
+from pushsync_plugin.agents.http import Reply, RequestFailed, by_key
+from pushsync_plugin.agents.opensearch.index import Index, Target
+from pushsync_plugin.agents.opensearch.mapping import ENTRY, ID, SIZE
+from pushsync_plugin.agents.opensearch.query import SEARCH, answer_to
+from pushsync_plugin.agents.opensearch.settings import IOpenSearchSettings, check_credentials
+from pushsync_plugin.agents.search_server import LARGEST_READ, VERSION, SearchServerAgent
 from pushsync_plugin.changes import (
     DELIVERED,
     Change,
-    Held,
     Outcome,
     Outcomes,
     Probe,
     Refused,
     Unavailable,
 )
-from pushsync_plugin.errors import RecordError, SettingError
+from pushsync_plugin.errors import RecordError
+from pushsync_plugin.fulltext.entries import LAYOUT, entry_of
+from pushsync_plugin.fulltext.query import Answer, Query
 from pushsync_plugin.records import Record
 
 _LONGEST_KEY = 512
-_INDEX_NAME = re.compile(r'[^-_+.\\/*?"<>|,#:\s][^\\/*?"<>|,#:\s]*')
 _RECORDS_FAULT = re.compile(
     r"(mapper_parsing|document_parsing|strict_dynamic_mapping|illegal_argument)_exception: "
     r"(?!no write index|only write ops)"
 )
 _HELD_VERSION = re.compile(r"current version \[(\d+)\]")
+_MISSING_PIPELINE = re.compile(r"pipeline with id \[(.*?)\] does not exist")
 _WORTH_A_REQUEST = 100
 _CLOCK_SKEW = 3600
-_GRACE_FOR_SEARCHES = 2.0
-_NDJSON = {"Content-Type": "application/x-ndjson"}
-_STAMP = b'{"%b":%%d,' % VERSION.encode()
 _GUESSED_READERS = (
     'The index treats "readers" as text, so filters on it would match wrongly and restricted '
     'records cannot go there. "pushsync rebuild" replaces it.'
 )
+_NO_PIPELINE = (
+    'The index is set to use the ingest pipeline "{}", which does not exist, so make it or '
+    "take it out of the index's settings and template."
+)
 
 
-def _is_index_name(name: str) -> bool:
-    return bool(_INDEX_NAME.fullmatch(name)) and name == name.lower() and len(name.encode()) <= 200
-
-
-class IOpenSearchSettings(IHttpBatchSettings, ILoginSettings):
-    index = schema.TextLine(
-        title="Index",
-        description="The name to search under: lower case, such as site or indico-public.",
-        constraint=_is_index_name,
-    )
-    api_key = schema.Password(
-        title="API key", description="An encoded Elasticsearch API key.", required=False
-    )
-
-
-class OpenSearchAgent(HttpBatchAgent):
+class OpenSearchAgent(SearchServerAgent):
     title = "OpenSearch or Elasticsearch"
     schema = IOpenSearchSettings
-    versioned = True
+    settings: IOpenSearchSettings
+    connection_fields = (*SearchServerAgent.connection_fields, "aws_region")
 
-    def __init__(self, settings: Any, context: AgentContext) -> None:
+    def __init__(self, settings: IOpenSearchSettings, context: AgentContext) -> None:
         super().__init__(settings, context)
-        self._index = Index(self.request, settings.index)
+        self._index = Index(self.call, settings.index)
         self._target: Target | None = None
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: IOpenSearchSettings) -> None:
         super().check_settings(settings)
-        if settings.api_key and (settings.token or settings.username):
-            raise SettingError("api_key", 'Give only one of "api_key", "token" and "username".')
+        check_credentials(settings)
 
     def authorization(self) -> str | None:
         key = self.settings.api_key
         return f"ApiKey {key.strip()}" if key else super().authorization()
+
+    def ask(self, node: str, method: str, path: str, body: bytes | None, **options: Any) -> Reply:
+        if not (region := self.settings.aws_region):
+            return super().ask(node, method, path, body, **options)
+        from pushsync_plugin.agents.opensearch.aws import signature
+
+        keys = self.settings.aws_access_key, self.settings.aws_secret_key
+        signed = signature(method, f"{node.rstrip('/')}/{path}", body or b"", region, *keys)
+        options["headers"] = {**options["headers"], **signed}
+        reply = super().ask(node, method, path, body, **options)
+        if token := signed.get("X-Amz-Security-Token"):  # AWS repeats it when it refuses.
+            return reply._replace(secrets=(token, *reply.secrets))
+        return reply
+
+    def cause_of(self, error: Any) -> str:
+        if not isinstance(error, dict):
+            return str(error)
+        deeper = error.get("caused_by") or next(iter(error.get("failed_shards", ())), {}).get(
+            "reason"
+        )
+        cause = f"{error.get('type')}: {error.get('reason')}"
+        return f"{cause} ({self.cause_of(deeper)})" if deeper else cause
 
     def render(self, record: Record) -> bytes:
         if len(record.key.encode()) > _LONGEST_KEY:
             raise RecordError(f"Its key is longer than the {_LONGEST_KEY} bytes of an id.")
         return super().render(record)
 
+    def document(self, change: Change) -> bytes:
+        if change.is_withdrawal:
+            return b""
+        added: dict[str, Any] = {VERSION: change.version}
+        if not self._prepared().is_outdated:
+            entry = entry_of(orjson.loads(change.payload), self.settings.language)
+            added[ENTRY] = entry | {ID: change.key, SIZE: len(change.payload)}
+        return b"%b,%b" % (change.payload[:-1], orjson.dumps(added)[1:])
+
     def push(self, changes: Sequence[Change]) -> Outcomes:
+        self._prepared()
         half = len(changes) // 2
-        if self._target is None or half < _WORTH_A_REQUEST:
+        if half < _WORTH_A_REQUEST:
             return super().push(changes)
         # The server indexes one request on one core for each shard, so two go at once.
         parts = changes[:half], changes[half:]
@@ -100,7 +118,7 @@ class OpenSearchAgent(HttpBatchAgent):
         return first | second
 
     def send(self, changes: Sequence[Change]) -> Outcomes:
-        target = self._target = self._target or self._index.prepare()
+        target = self._prepared()
         unsafe = set()
         if not target.filters_readers:
             unsafe = {each.key for each in changes if each.record and not each.record.public}
@@ -108,72 +126,148 @@ class OpenSearchAgent(HttpBatchAgent):
             changes = [
                 each._replace(record=None) if each.key in unsafe else each for each in changes
             ]
-        outcomes = self._bulk(target, changes, versioned=True)
-        each = by_key(outcomes, changes)
-        taken = [change for change in changes if each[change.key] == DELIVERED]
+        try:
+            outcomes = self._write(target, changes, versioned=True)
+        except RequestFailed as failure:
+            if failure.status == 413:
+                return Refused(str(failure))
+            raise
+        taken = [change for change in changes if outcomes[change.key] == DELIVERED]
         if taken and all(change.is_withdrawal for change in taken):
             # No document is left to tell a probe of this version.
             self._index.note_version(target, taken[0].version)
-        if not unsafe or isinstance(outcomes, Refused):
-            return outcomes
-        return each | {key: Refused(_GUESSED_READERS) for key in unsafe if each[key] == DELIVERED}
+        refused = {key: Refused(_GUESSED_READERS) for key in unsafe if outcomes[key] == DELIVERED}
+        return outcomes | refused
+
+    def check_acceptance(self, version: int) -> None:
+        """The write passes pipelines, blocks and the mapping, and then fails on its condition."""
+        trial = self.trial(version)
+        never = {"index": {"_id": trial.key, "if_seq_no": 0, "if_primary_term": 2**62}}
+        lines = b"%b\n%b\n" % (orjson.dumps(never), self.document(trial))
+        reply = self._bulk(self._prepared(), lines)
+        with reply.parsing() as answer:
+            item = answer["items"][0]["index"]
+            outcome = self._outcome_of(reply, trial, item) if item["status"] != 409 else None
+        if isinstance(outcome, Refused | Unavailable):
+            raise RequestFailed(outcome.reason)
 
     def test(self) -> str:
         name, target = self.settings.index, self._index.find()
         if target is None:
+            self._check_template()
             return f'The server answers. The index "{name}" will be made by the first cycle.'
-        with self._index.call("GET", f"{self._index.path}/_count").parsing() as answer:
-            found = f'The index "{name}" holds {answer["count"]:,} documents.'
+        found = f'The index "{name}" holds {self._index.count():,} documents.'
         if VERSION not in target.fields:
             return f"{found} Something else made it, and this agent will take it over."
+        self._target = target
+        self.check_acceptance(0)
         return found if target.filters_readers else f"{found} {_GUESSED_READERS}"
 
     def probe(self) -> Probe:
         target = self._target = self._index.prepare()
-        return Probe(target.uuid, self._index.highest_version(target))
+        identity = target.settings["uuid"]
+        if not self._index.is_ours(target):
+            # A rebuild would lose its maker's mapping, so for a new layout it is refilled in place.
+            identity += f"/{LAYOUT}"
+        return Probe(identity, self._index.highest_version(target), target.is_outdated)
 
-    def listing(self) -> Iterator[Held]:
-        for key, source in self._index.documents():
-            if source:
-                source.pop(VERSION, None)
-            yield Held(key, None if source is None else orjson.dumps(source))
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        return self._index.sizes()
+
+    def read(self, keys: list[str]) -> Mapping[str, bytes]:
+        path = f"{self._index.path}/_mget?_source_excludes={ENTRY},{VERSION}"
+        reply = self.call("POST", path, {"ids": keys}, largest_reply=LARGEST_READ)
+        with reply.parsing() as answer:
+            if any("error" in each for each in answer["docs"]):
+                raise RequestFailed(f'Only a part of "{self._index.alias}" could be listed.')
+            found = (each for each in answer["docs"] if "_source" in each)
+            return {each["_id"]: orjson.dumps(each["_source"]) for each in found}
+
+    def find(self, query: Query, timeout: float) -> Answer:
+        path = f"{self._index.path}/{SEARCH}"
+        options = {"timeout": timeout, "largest_reply": LARGEST_READ}
+        try:
+            return answer_to(query, lambda body: self.call("POST", path, body, **options))
+        except RequestFailed as failure:
+            if f"No mapping found for [{ENTRY}." not in str(failure):
+                raise
+            raise RequestFailed("The index has an older mapping, and awaits its rebuild.") from None
 
     def begin_rebuild(self, token: str) -> "OpenSearchAgent":
         agent = type(self)(self.settings, self.context)
-        agent._index = agent._index.successor(token)
+        agent._index = Index(agent.call, self.settings.index, token)
         return agent
 
     def finish_rebuild(self, token: str) -> None:
         self._target = None
-        grace = min(_GRACE_FOR_SEARCHES, self.settings.timeout / 2)
-        self._index.give_way_to(self._index.successor(token), grace)
+        if self._index.give_way_to(Index(self.call, self.settings.index, token)):
+            self.let_searches_finish()
+        self.drop_rebuilds()
 
-    def _bulk(self, target: Target, changes: Sequence[Change], versioned: bool) -> Outcomes:
-        # Without this, a write to a deleted index would make a new one with a guessed mapping.
-        guard = "" if target.name == self._index.alias else "&require_alias=true"
-        path = f"{self._index.path}/_bulk?filter_path=errors,items.*.status,items.*.error{guard}"
-        reply = self.request("POST", path, bulk_body(changes, versioned), _NDJSON)
-        if reply.status == 413:
-            return reply.outcome()
-        if not reply.ok:
-            raise failure_of(reply)
+    def drop_rebuilds(self) -> None:
+        self._index.drop_others()
+
+    def _prepared(self) -> Target:
+        target = self._target = self._target or self._index.prepare()
+        return target
+
+    def _check_template(self) -> None:
+        """Find out now whether the index would take no record, if this user may ask."""
+        path = f"_index_template/_simulate_index/{quote(self._index.lasting_name)}"
+        settings = {}
+        with suppress(RequestFailed), self.call("POST", path).parsing() as answer:
+            settings = answer["template"]["settings"]["index"]
+        pipelines = {settings.get(name, "_none") for name in ("default_pipeline", "final_pipeline")}
+        for name in pipelines - {"_none"}:
+            try:
+                self.call("GET", f"_ingest/pipeline/{quote(name, safe='')}")
+            except RequestFailed as failure:
+                if failure.status == 404:
+                    raise RequestFailed(_NO_PIPELINE.format(name)) from None
+
+    def _bulk(self, target: Target, lines: bytes) -> Reply:
+        path = f"{self._index.path}/_bulk?filter_path=errors,items.*.status,items.*.error"
+        if target.name != self._index.alias:
+            # Or a write to a deleted index would make a new one with a guessed mapping.
+            path += "&require_alias=true"
+        if self._index.alias == self.settings.index:
+            path += "&refresh=true"  # What is delivered is then found, and what is withdrawn not.
+        return self.call("POST", path, lines, kind="application/x-ndjson")
+
+    def _write(
+        self, target: Target, changes: Sequence[Change], versioned: bool
+    ) -> dict[str, Outcome]:
+        reply = self._bulk(target, _bulk_lines(changes, versioned))
         with reply.parsing() as answer:
-            if answer["errors"] is False and len(answer["items"]) == len(changes):
-                return DELIVERED
             read = [
-                (change, _outcome_of(reply, change, *item.values()))
+                (change, self._outcome_of(reply, change, *item.values()))
                 for change, item in zip(changes, answer["items"], strict=True)
             ]
         outcomes = {change.key: outcome for change, outcome in read if outcome}
         if any(isinstance(outcome, Unavailable) for outcome in outcomes.values()):
             self._target = None
         if versioned and (outranked := [change for change, outcome in read if not outcome]):
-            forced = self._bulk(target, outranked, versioned=False)
-            outcomes |= by_key(forced, outranked)
+            outcomes |= self._write(target, outranked, versioned=False)
         return outcomes
 
+    def _outcome_of(self, reply: Reply, change: Change, item: dict[str, Any]) -> Outcome | None:
+        """None where the index holds a version from the future, which only another can have set."""
+        status = item["status"]
+        was_gone = status == 404 and change.is_withdrawal
+        if "error" not in item and (status in (200, 201) or was_gone):
+            return DELIVERED
+        cause = self.cause_of(item["error"])
+        if status == 409 and (held := _HELD_VERSION.search(cause)):
+            future = max(change.version, (time.time() + _CLOCK_SKEW) * 1e6)
+            return None if int(held[1]) > future else DELIVERED
+        if missing := _MISSING_PIPELINE.search(cause):
+            return Refused(_NO_PIPELINE.format(reply.quote(missing[1])))
+        if status == 400 and _RECORDS_FAULT.match(cause):
+            return Refused(reply.quote(cause))
+        return Unavailable(f"The index cannot be written (status {status}): {reply.quote(cause)}")
 
-def bulk_body(changes: Sequence[Change], versioned: bool = True) -> bytes:
+
+def _bulk_lines(changes: Sequence[Change], versioned: bool) -> bytes:
     lines = []
     for change in changes:
         version = b',"version":%d,"version_type":"external"' % change.version if versioned else b""
@@ -181,19 +275,5 @@ def bulk_body(changes: Sequence[Change], versioned: bool = True) -> bytes:
             lines.append(b'{"delete":{"_id":%b%b}}\n' % (orjson.dumps(change.key), version))
         else:
             lines.append(b'{"index":{"_id":%b%b}}\n' % (orjson.dumps(change.key), version))
-            lines += _STAMP % change.version, change.payload[1:], b"\n"
+            lines += change.payload, b"\n"
     return b"".join(lines)
-
-
-def _outcome_of(reply: Reply, change: Change, item: dict[str, Any]) -> Outcome | None:
-    """None where the index holds a version from the future, which only another can have set."""
-    status = item["status"]
-    if "error" not in item and (status in (200, 201) or (status == 404 and change.is_withdrawal)):
-        return DELIVERED
-    cause = cause_of(item["error"])
-    if status == 409 and (held := _HELD_VERSION.search(cause)):
-        future = max(change.version, (time.time() + _CLOCK_SKEW) * 1e6)
-        return None if int(held[1]) > future else DELIVERED
-    if status == 400 and _RECORDS_FAULT.match(cause):
-        return Refused(reply.quote(cause))
-    return Unavailable(f"The index cannot be written (status {status}): {reply.quote(cause)}")

@@ -1,159 +1,101 @@
 """The index behind an alias: making it, taking over another's, reading it and swapping it."""
 
-import re
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from hashlib import blake2b
-from secrets import token_hex
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import orjson
-
 from pushsync_plugin.agents.http import Reply, RequestFailed
+from pushsync_plugin.agents.opensearch import mapping
+from pushsync_plugin.agents.search_server import VERSION, is_lasting_name, lasting_name
+from pushsync_plugin.fulltext.entries import LAYOUT
 
-VERSION = "pushsync_version"
-
-_EXACT = {"type": "keyword"}
-_TEXT = {"type": "text"}
-_DATE = {"type": "date", "ignore_malformed": True}
-_NAME = _TEXT | {"fields": {"keyword": _EXACT | {"ignore_above": 256}}}
-_LABEL = _EXACT | {"ignore_above": 2048}
-_FIELDS = {
-    "key": _EXACT,
-    "type": _EXACT,
-    "title": _NAME,
-    "description": _TEXT,
-    "text": _TEXT,
-    "url": _LABEL,
-    "path": {"properties": {"key": _LABEL, "title": _NAME, "type": _LABEL}},
-    "start": _DATE,
-    "end": _DATE,
-    "modified": _DATE,
-    "location": _NAME,
-    "people": {"properties": {"name": _NAME, "affiliation": _NAME, "role": _LABEL}},
-    "keywords": _NAME,
-    "language": _LABEL,
-    "file": {
-        "properties": {
-            "name": _NAME,
-            "mime_type": _LABEL,
-            "size": {"type": "long"},
-            "digest": _LABEL,
-        }
-    },
-    "readers": _EXACT,
-    "extra": {"type": "object", "dynamic": False},
-    VERSION: {"type": "long"},
-}
-# A deletion holds off a late, older request only for as long as its version is remembered.
-_LONG_MEMORY = {"index.gc_deletes": "1h"}
-_FOLDING = {"tokenizer": "standard", "filter": ["lowercase", "asciifolding"]}
-_DEFINITION = {
-    "settings": _LONG_MEMORY | {"analysis": {"analyzer": {"default": _FOLDING}}},
-    "mappings": {"dynamic": False, "properties": _FIELDS},
-}
 _MOST_COPIED = 10_000
-_PAGE = 500
-_LARGEST_PAGE = 250_000_000
-_JSON = {"Content-Type": "application/json"}
+_PAGE = 5000
+_GUESSED_SIZE = 100_000
+_WRITES = "-writes"
 
 
 class Target(NamedTuple):
     """The index that a name leads to."""
 
     name: str
-    uuid: str
+    settings: dict[str, Any]
     fields: dict[str, Any]
     notes: dict[str, Any]
 
     @property
     def filters_readers(self) -> bool:
-        return self.fields.get("readers", _EXACT).get("type") == "keyword"
+        return self.fields.get("readers", {"type": "keyword"}).get("type") == "keyword"
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.notes.get(mapping.LAYOUT_NOTE) != LAYOUT
 
 
 class Index:
-    def __init__(self, request: Callable[..., Reply], alias: str, fixed_name: str = "") -> None:
-        self._request = request
-        self._fixed_name = fixed_name
-        self.alias = alias
-        self.path = quote(alias)
+    """The live index of this name, or with a rebuild's token its successor."""
 
-    def call(self, method: str, path: str, body: Any = None, **options: Any) -> Reply:
-        """A reply that is a success, or else RequestFailed."""
-        content = None if body is None else orjson.dumps(body)
-        reply = self._request(method, path, content, _JSON, **options)
-        if not reply.ok:
-            raise failure_of(reply)
-        return reply
+    def __init__(self, call: Callable[..., Reply], name: str, token: str = "") -> None:
+        self._call = call
+        self._name = name
+        self.lasting_name = lasting_name(name, token)
+        self.alias = self.lasting_name + _WRITES if token else name
+        self.path = quote(self.alias)
 
     def find(self) -> Target | None:
-        reply = self._request("GET", self.path)
-        if reply.status == 404 and b"index_not_found_exception" in reply.body:
-            return None
-        if not reply.ok:
-            raise failure_of(reply)
-        with reply.parsing() as indexes:
-            targets = [
-                Target(
-                    name,
-                    index["settings"]["index"]["uuid"],
-                    dict(index["mappings"].get("properties", {})),
-                    dict(index["mappings"].get("_meta", {})),
-                )
-                for name, index in indexes.items()
-            ]
-            if len(targets) > 1:
-                raise RequestFailed(f'"{self.alias}" names several indexes, and must name one.')
-            return targets[0]
+        return self._describe(self.alias)
 
     def prepare(self) -> Target:
-        """The index, made or made fit if need be."""
+        """The index, made or made fit if need be. An outdated one of ours waits for a rebuild."""
         target = self.find()
-        if (
-            target
-            and VERSION in target.fields
-            and (target.filters_readers or VERSION in target.notes)
-        ):
+        if target and (self.is_ours(target) or not target.is_outdated):
             return target
         if target is None:
-            self._create(aliases={self.alias: {"is_write_index": True}})
+            self._create()
+            self._point_to(self.lasting_name, [])
         elif not self._replace_if_guessed(target):
-            self._extend(target)
-        if made := self.find():
-            return made
-        raise RequestFailed(f'The index "{self.alias}" was deleted as soon as it was made.')
+            self._complete(target, {mapping.LAYOUT_NOTE: LAYOUT})
+        return self._expect(self.alias)
+
+    def is_ours(self, target: Target) -> bool:
+        return is_lasting_name(target.name, self._name)
+
+    def count(self) -> int:
+        with self._call("GET", f"{self.path}/_count").parsing() as answer:
+            return int(answer["count"])
 
     def highest_version(self, target: Target) -> int:
         query = {"size": 0, "aggs": {"highest": {"max": {"field": VERSION}}}}
-        self._refresh(self.path)
+        self._refresh()
         path = f"{self.path}/_search?allow_partial_search_results=false"
-        with self.call("POST", path, query).parsing() as answer:
+        with self._call("POST", path, query).parsing() as answer:
             held = answer["aggregations"]["highest"]["value"] or 0
             return int(max(held, target.notes.get(VERSION, 0)))
 
     def note_version(self, target: Target, version: int) -> None:
         target.notes[VERSION] = max(version, target.notes.get(VERSION, 0))
-        self.call("PUT", f"{self.path}/_mapping", {"_meta": target.notes})
+        self._call("PUT", f"{self.path}/_mapping", {"_meta": target.notes})
 
-    def documents(self) -> Iterator[tuple[str, dict[str, Any] | None]]:
-        """Ids and sources at one moment. A scroll needs no field that a stray document may lack."""
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        """Ids and sizes at one moment. A scroll needs no field that a stray document may lack."""
         if self.find() is None:
             return
-        self._refresh(self.path)
+        self._refresh()
+        size = f"{mapping.ENTRY}.{mapping.SIZE}"
         path = f"{self.path}/_search?scroll=10m"
         query: dict[str, Any] = {"size": _PAGE, "sort": ["_doc"], "track_total_hits": True}
+        query |= {"_source": False, "docvalue_fields": [size]}
         seen = 0
         try:
             while True:
-                reply = self.call("POST", path, query, largest_reply=_LARGEST_PAGE)
-                with reply.parsing() as page:
-                    path, query = (
-                        "_search/scroll",
-                        {"scroll": "10m", "scroll_id": page["_scroll_id"]},
-                    )
-                    hits = [(hit["_id"], hit.get("_source")) for hit in page["hits"]["hits"]]
+                with self._call("POST", path, query).parsing() as page:
+                    path = "_search/scroll"
+                    query = {"scroll": "10m", "scroll_id": page["_scroll_id"]}
+                    hits = [
+                        (hit["_id"], hit.get("fields", {}).get(size, [_GUESSED_SIZE])[0])
+                        for hit in page["hits"]["hits"]
+                    ]
                     shards, seen = page["_shards"], seen + len(hits)
                     short = not hits and seen < page["hits"]["total"]["value"]
                     if short or page["timed_out"] or shards["successful"] < shards["total"]:
@@ -164,71 +106,88 @@ class Index:
         finally:
             if "scroll_id" in query:
                 with suppress(RequestFailed):
-                    self.call("DELETE", path, {"scroll_id": query["scroll_id"]})
+                    self._call("DELETE", path, {"scroll_id": query["scroll_id"]})
 
-    def successor(self, token: str) -> "Index":
-        name = self._name(blake2b(token.encode(), digest_size=6).hexdigest())
-        return Index(self._request, f"{name}-writes", name)
-
-    def give_way_to(self, successor: "Index", grace: float) -> None:
-        new = successor._fixed_name
-        self._refresh(quote(new))
-        with self.call("GET", f"{quote(self._name(''))}*/_alias").parsing() as indexes:
-            ours = {
-                name: index["aliases"]
-                for name, index in indexes.items()
-                if re.fullmatch("[0-9a-f]{12}(-writes)?", name.removeprefix(self._name("")))
-            }
-        old = self.find()
+    def give_way_to(self, successor: "Index") -> bool:
+        """False if that was done before."""
+        new, old = successor.lasting_name, self.find()
+        self._refresh(new)
         moving = [self._release(old)] if old and old.name != new else []
         staged = [{"remove": {"index": new, "alias": successor.alias}}]
-        self._point_to(new, moving + staged if successor.alias in ours.get(new, ()) else moving)
-        if moving:
-            time.sleep(grace)  # A search that is under way fails if its index is deleted.
-        # Also the indexes of rebuilds that were given up, which may hold withdrawn records.
-        for name in ours.keys() - {new}:
-            self.call("DELETE", quote(name))
+        self._point_to(new, moving + staged if successor.find() else moving)
+        return bool(moving)
 
-    def _name(self, suffix: str) -> str:
-        return f"{self.alias}-pushsync-{suffix}"
+    def drop_others(self) -> None:
+        """Delete our indexes but the live one, since they may hold withdrawn records."""
+        with self._call("GET", f"{self.path}-pushsync-*/_alias").parsing() as indexes:
+            others = [name for name, index in indexes.items() if self.alias not in index["aliases"]]
+        for name in others:
+            # A deletion that is sent to a missing alias makes an index of that name.
+            if is_lasting_name(name.removesuffix(_WRITES), self._name):
+                self._call("DELETE", quote(name))
 
-    def _create(self, **parts: Any) -> str:
-        name = self._fixed_name or self._name(token_hex(6))
-        reply = self._request("PUT", quote(name), orjson.dumps(_DEFINITION | parts), _JSON)
-        if b"resource_already_exists_exception" in reply.body:
-            if parts:
-                self._point_to(name, [])
-        elif not reply.ok:
-            raise failure_of(reply)
-        return name
+    def _describe(self, name: str) -> Target | None:
+        try:
+            reply = self._call("GET", quote(name))
+        except RequestFailed as failure:
+            if failure.status == 404 and "index_not_found_exception" in str(failure):
+                return None
+            raise
+        with reply.parsing() as indexes:
+            targets = [
+                Target(
+                    found,
+                    dict(index["settings"]["index"]),
+                    dict(index["mappings"].get("properties", {})),
+                    dict(index["mappings"].get("_meta", {})),
+                )
+                for found, index in indexes.items()
+            ]
+            if len(targets) > 1:
+                raise RequestFailed(f'"{name}" names several indexes, and must name one.')
+            return targets[0]
+
+    def _expect(self, name: str) -> Target:
+        if target := self._describe(name):
+            return target
+        raise RequestFailed(f'The index "{name}" was deleted as soon as it was made.')
+
+    def _create(self) -> None:
+        try:
+            self._call("PUT", quote(self.lasting_name), mapping.NEW_INDEX)
+        except RequestFailed as failure:
+            if "resource_already_exists_exception" not in str(failure):
+                raise
+        self._complete(self._expect(self.lasting_name), {})
+
+    def _complete(self, target: Target, notes: dict[str, Any]) -> None:
+        """Add what the index lacks, and keep what its template or its maker chose."""
+        path = quote(target.name)
+        highlights = {} if "highlight" in target.settings else mapping.LONG_HIGHLIGHTS
+        self._call("PUT", f"{path}/_settings", mapping.LONG_MEMORY | highlights)
+        fields = mapping.completed(target.fields, target.settings)
+        self._call("PUT", f"{path}/_mapping", {"properties": fields, "_meta": target.notes | notes})
 
     def _replace_if_guessed(self, target: Target) -> bool:
         """A write to a deleted index makes one with a guessed mapping, which cannot be mended."""
         if target.fields and target.filters_readers:
             return False
-        self._refresh(self.path)
-        with self.call("GET", f"{self.path}/_count").parsing() as answer:
-            count = int(answer["count"])
+        self._refresh()
+        count = self.count()
         if count > (_MOST_COPIED if target.fields else 0):
             return False
-        name = self._create()
+        self._create()
         try:
             if count:
-                copying = {"source": {"index": target.name}, "dest": {"index": name}}
-                self.call("POST", "_reindex?refresh=true", copying)
+                copying = {"source": {"index": target.name}, "dest": {"index": self.lasting_name}}
+                self._call("POST", "_reindex?refresh=true", copying)
         except RequestFailed as failure:
-            self.call("DELETE", quote(name))
+            self._call("DELETE", quote(self.lasting_name))
             if failure.status in (400, 403) or failure.unanswered:
                 return False
             raise
-        self._point_to(name, [self._release(target)])
+        self._point_to(self.lasting_name, [self._release(target)])
         return True
-
-    def _extend(self, target: Target) -> None:
-        missing = {name: field for name, field in _FIELDS.items() if name not in target.fields}
-        self.call("PUT", f"{self.path}/_settings", _LONG_MEMORY)
-        mapping = {"properties": missing, "_meta": {VERSION: 0} | target.notes}
-        self.call("PUT", f"{self.path}/_mapping", mapping)
 
     def _release(self, old: Target) -> dict[str, Any]:
         """Frees the alias's name, which for an index of that very name means deleting it."""
@@ -238,24 +197,9 @@ class Index:
 
     def _point_to(self, name: str, together_with: list[Any]) -> None:
         add = {"add": {"index": name, "alias": self.alias, "is_write_index": True}}
-        self.call("POST", "_aliases", {"actions": [*together_with, add]})
+        self._call("POST", "_aliases", {"actions": [*together_with, add]})
 
-    def _refresh(self, path: str) -> None:
-        with self.call("POST", f"{path}/_refresh").parsing() as answer:
+    def _refresh(self, name: str = "") -> None:
+        with self._call("POST", f"{quote(name or self.alias)}/_refresh").parsing() as answer:
             if answer["_shards"]["failed"]:
                 raise RequestFailed(f'A part of "{self.alias}" is out of service.')
-
-
-def cause_of(error: Any) -> str:
-    """The server's error object in a line."""
-    if not isinstance(error, dict):
-        return str(error)
-    deeper = f" ({cause_of(error['caused_by'])})" if "caused_by" in error else ""
-    return f"{error.get('type')}: {error.get('reason')}{deeper}"
-
-
-def failure_of(reply: Reply) -> RequestFailed:
-    try:
-        return reply.failure(cause_of(orjson.loads(reply.body)["error"]))
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return reply.failure()

@@ -1,7 +1,8 @@
 """Sends records to Solr, whose own configuration ignores a change older than what it has."""
 
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from secrets import randbits
 from typing import Any
@@ -11,27 +12,33 @@ import orjson
 from zope import schema
 
 from pushsync_plugin.agents.base import AgentContext
-from pushsync_plugin.agents.http import (
-    HttpBatchAgent,
-    IHttpBatchSettings,
-    ILoginSettings,
-    Reply,
-    RequestFailed,
+from pushsync_plugin.agents.http import Reply, RequestFailed
+from pushsync_plugin.agents.search_server import (
+    LARGEST_READ,
+    VERSION,
+    ISearchServerSettings,
+    SearchServerAgent,
+    is_lasting_name,
+    lasting_name,
 )
-from pushsync_plugin.agents.server_index import VERSION, is_lasting_name, lasting_name
+from pushsync_plugin.agents.solr.query import answer_in, field_name, request_for
 from pushsync_plugin.agents.solr.server import SCHEMA, Cloud, Standalone
-from pushsync_plugin.changes import DELIVERED, Change, Held, Outcomes, Probe, Refused
+from pushsync_plugin.changes import DELIVERED, Change, Outcomes, Probe, Refused
 from pushsync_plugin.errors import RecordError
+from pushsync_plugin.fulltext.entries import entry_of
+from pushsync_plugin.fulltext.query import Answer, Query
 from pushsync_plugin.records import Record
 
-# Two notes in the index, which no search finds, tell a probe what it needs.
+# Notes are documents that no search finds. These two tell a probe what it needs.
 _IDENTITY, _HIGHEST = "pushsync:identity", "pushsync:highest-version"
-_NOTE = "pushsync_note"
-_WITHDRAWN = {_NOTE: "true", "pushsync_keep_for": "+1HOUR"}
-_PAGE = 500
+_NOTE = {"pushsync_note": "true"}
+_PASSING_NOTE = _NOTE | {"pushsync_keep_for": "+1HOUR"}
+_SIZE = "pushsync_size"
+_PLAIN_FIELDS = ("type", "title", "url", "readers")
+_PAGE = 5000
 
 
-class ISolrSettings(IHttpBatchSettings, ILoginSettings):
+class ISolrSettings(ISearchServerSettings):
     index: str = schema.TextLine(
         title="Index",
         description="The name to search under, such as site. The agent makes the core or alias.",
@@ -45,79 +52,123 @@ class ISolrSettings(IHttpBatchSettings, ILoginSettings):
     )
 
 
-class SolrAgent(HttpBatchAgent):
+class SolrAgent(SearchServerAgent):
     title = "Apache Solr"
     schema = ISolrSettings
     settings: ISolrSettings
-    connection_fields = (*HttpBatchAgent.connection_fields, "shards", "replicas")
-    versioned = True
+    connection_fields = (*SearchServerAgent.connection_fields, "shards", "replicas")
 
     def __init__(self, settings: ISolrSettings, context: AgentContext) -> None:
         super().__init__(settings, context)
         self._name = settings.index
-        self._first_index = lasting_name(settings.index, "")
+        self._lasting_name = lasting_name(settings.index, "")
         self._is_prepared = False
 
     @classmethod
-    def destination(cls, settings: ISolrSettings, context: AgentContext) -> str:
-        return f"{settings.url.rstrip('/').removesuffix('/solr')}/solr/{settings.index}"
+    def destination(cls, settings: ISearchServerSettings, context: AgentContext) -> str:
+        return f"{_root(settings.url)}/{settings.index}"
+
+    def ask(self, node: str, method: str, path: str, body: bytes | None, **options: Any) -> Reply:
+        reply = super().ask(_root(node), method, path, body, **options)
+        if reply.status == 404 and path.startswith(f"{self._name}/"):
+            raise RequestFailed(f'Solr has no core or collection "{self._name}".', status=404)
+        return reply
+
+    def cause_of(self, error: Any) -> str:
+        return str(error["msg"])
 
     def render(self, record: Record) -> bytes:
         if record.key in (_IDENTITY, _HIGHEST):
             raise RecordError("Its key is one that the agent keeps for itself.")
         return super().render(record)
 
+    def document(self, change: Change) -> bytes:
+        return orjson.dumps(self._fields_of(change))
+
     def send(self, changes: Sequence[Change]) -> Outcomes:
         if not self._is_prepared:
             self.probe()
-        documents = [_document(change) for change in changes]
-        documents.append(_note(_HIGHEST, max(change.version for change in changes)))
+        highest = _note(_HIGHEST, max(change.version for change in changes))
         try:
-            self._call("POST", f"{self._name}/update?softCommit=true", documents)
+            self._update([*(change.payload for change in changes), highest])
         except RequestFailed as failure:
+            # Solr stops at the first document that it refuses, so the halves go again.
             if failure.status in (400, 413):
                 return Refused(str(failure))
             raise
         return DELIVERED
 
+    def check_acceptance(self, version: int) -> None:
+        trial = self._fields_of(self.trial(time.time_ns() // 1000)) | _PASSING_NOTE
+        try:
+            self._update([orjson.dumps(trial)])
+        except RequestFailed as failure:
+            if failure.status != 400:
+                raise
+            raise RequestFailed(
+                f'The schema of "{self._name}" does not take our records, so undo what was '
+                f'changed in the configset "{SCHEMA}". {failure}'
+            ) from None
+
     def test(self) -> str:
         if not self._exists():
+            self._server.check()
             return f'Solr answers. The index "{self._name}" will be made by the first cycle.'
-        with self._select({"q": "*:*", "rows": 0}).parsing() as answer:
+        self.check_acceptance(0)
+        with self._select({"query": "*:*", "limit": 0}).parsing() as answer:
             return f'The index "{self._name}" holds {answer["response"]["numFound"]:,} documents.'
 
     def probe(self) -> Probe:
         if not self._exists():
-            self._server.create(self._first_index, self._name)
+            self._server.create(self._lasting_name, self._name)
         notes = self._notes()
         if _IDENTITY not in notes:
-            self._call("POST", f"{self._name}/update", [_note(_IDENTITY, randbits(52))])
-            notes = self._notes()
+            notes[_IDENTITY] = randbits(52)
+            self._update([_note(_IDENTITY, notes[_IDENTITY])])
         self._is_prepared = True
         return Probe(str(notes[_IDENTITY]), notes.get(_HIGHEST, 0))
 
-    def listing(self) -> Iterator[Held]:
+    def sizes(self) -> Iterator[tuple[str, int]]:
         if not self._exists():
             return
-        query = {"q": "*:*", "sort": "id asc", "rows": _PAGE, "fl": "id,record"}
+        self._update([])
+        query = {"query": "*:*", "sort": "id asc", "limit": _PAGE, "fields": ["id", _SIZE]}
         cursor, last = "*", None
         while cursor != last:
-            with self._select(query | {"cursorMark": cursor}).parsing() as page:
+            with self._select(query | {"params": {"cursorMark": cursor}}).parsing() as page:
                 cursor, last = page["nextCursorMark"], cursor
-                found = page["response"]["docs"]
-            yield from (Held(each["id"], each.get("record", "{}").encode()) for each in found)
+                found = [(each["id"], each.get(_SIZE, 0)) for each in page["response"]["docs"]]
+            yield from found
+
+    def read(self, keys: list[str]) -> Mapping[str, bytes]:
+        wanted = {"id": keys, "fl": ["id", "record", *_PLAIN_FIELDS]}
+        path = f"{self._name}/get?expandMacros=false"
+        reply = self.call("POST", path, {"params": wanted}, largest_reply=LARGEST_READ)
+        with reply.parsing() as answer:
+            found = answer["response"]["docs"] if "response" in answer else [answer["doc"]]
+            # The plain fields count too, since someone may have changed only those.
+            return {
+                each.pop("id"): orjson.dumps(orjson.loads(each.pop("record", "{}")) | each)
+                for each in filter(None, found)
+            }
+
+    def find(self, query: Query, timeout: float) -> Answer:
+        reply = self._select(request_for(query), timeout=timeout, largest_reply=LARGEST_READ)
+        with reply.parsing() as answer:
+            return answer_in(answer, query)
 
     def begin_rebuild(self, token: str) -> "SolrAgent":
         agent = type(self)(self.settings, self.context)
-        agent._first_index = lasting_name(self._name, token)
-        if self._server.indexes().get(self._name) != agent._first_index:
-            agent._name = agent._first_index
+        agent._lasting_name = lasting_name(self._name, token)
+        if self._server.indexes().get(self._name) != agent._lasting_name:
+            agent._name = agent._lasting_name
         return agent
 
     def finish_rebuild(self, token: str) -> None:
         new = lasting_name(self._name, token)
         if self._server.indexes().get(self._name) != new:
             self._server.point(self._name, new)
+            self.let_searches_finish()
         self.drop_rebuilds()
 
     def drop_rebuilds(self) -> None:
@@ -128,15 +179,15 @@ class SolrAgent(HttpBatchAgent):
 
     @cached_property
     def _server(self) -> Standalone | Cloud:
-        with self._call("GET", "admin/info/system").parsing() as answer:
+        with self.call("GET", "admin/info/system").parsing() as answer:
             if answer["mode"] == "solrcloud":
-                return Cloud(self._call, self.settings.shards, self.settings.replicas)
-            return Standalone(self._call)
+                return Cloud(self.call, self.settings.shards, self.settings.replicas)
+            return Standalone(self.call)
 
     def _exists(self) -> bool:
         """Whether the index is there. It is an error if it has another schema."""
         try:
-            with self._call("GET", f"{self._name}/schema/name").parsing() as answer:
+            with self.call("GET", f"{self._name}/schema/name").parsing() as answer:
                 found = answer["name"]
         except RequestFailed as failure:
             if failure.status == 404 and self._name not in self._server.indexes():
@@ -149,39 +200,42 @@ class SolrAgent(HttpBatchAgent):
             )
         return True
 
+    def _fields_of(self, change: Change) -> dict[str, Any]:
+        stamp = {"id": change.key, VERSION: change.version}
+        if change.is_withdrawal:
+            return stamp | _PASSING_NOTE  # It takes the record's place, and holds off a late one.
+        record = orjson.loads(change.payload)
+        entry = entry_of(record, self.settings.language)
+        return {
+            **stamp,
+            **{name: record[name] for name in _PLAIN_FIELDS if record.get(name)},
+            **{field_name(name): value for name, value in entry.items()},
+            "record": change.payload.decode(),
+            _SIZE: len(change.payload),
+        }
+
     def _notes(self) -> dict[str, int]:
         path = f"{self._name}/get?ids={_IDENTITY},{_HIGHEST}&fl=id,{VERSION}"
-        with self._call("GET", path).parsing() as answer:
+        with self.call("GET", path).parsing() as answer:
             return {each["id"]: each[VERSION] for each in answer["response"]["docs"]}
 
-    def _select(self, parameters: dict[str, Any]) -> Reply:
-        return self._call("POST", f"{self._name}/select", {"params": parameters})
+    def _update(self, documents: list[bytes]) -> None:
+        # With the commit, what is delivered is found, and what is withdrawn is not.
+        reply = self.call(
+            "POST", f"{self._name}/update?softCommit=true", b"[%b]" % b",".join(documents)
+        )
+        with reply.parsing() as answer:
+            if answer["responseHeader"]["status"]:
+                raise reply.unexpected()
 
-    def _call(self, method: str, path: str, body: Any = None) -> Reply:
-        """A reply that is a success, or else RequestFailed."""
-        kind = "application/octet-stream" if isinstance(body, bytes) else "application/json"
-        content = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
-        root = "" if urlsplit(self.settings.url).path.strip("/") else "solr/"
-        reply = self.request(method, root + path, content, {"Content-Type": kind})
-        if reply.ok:
-            return reply
-        if reply.status == 404 and path.startswith(f"{self._name}/"):
-            raise RequestFailed(f'Solr has no core or collection "{self._name}".', status=404)
-        if reply.status == 404:
-            raise reply.failure('set "url" to where Solr is, such as http://HOST:8983/solr.')
-        try:
-            raise reply.failure(orjson.loads(reply.body)["error"]["msg"])
-        except (ValueError, LookupError, TypeError):
-            raise reply.failure() from None
+    def _select(self, request: dict[str, Any], **options: Any) -> Reply:
+        # Solr would otherwise replace ${...} anywhere in a request, also in a visitor's words.
+        return self.call("POST", f"{self._name}/select?expandMacros=false", request, **options)
 
 
-def _document(change: Change) -> dict[str, Any]:
-    stamp = {"id": change.key, VERSION: change.version}
-    if (record := change.record) is None:
-        return stamp | _WITHDRAWN
-    fields = {"type": record.type, "title": record.title, "readers": record.readers}
-    return stamp | fields | {"record": change.payload.decode()}
+def _root(url: str) -> str:
+    return url.rstrip("/") if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/solr"
 
 
-def _note(name: str, number: int) -> dict[str, Any]:
-    return {"id": name, VERSION: number, _NOTE: "true"}
+def _note(name: str, number: int) -> bytes:
+    return orjson.dumps({"id": name, VERSION: number} | _NOTE)

@@ -12,6 +12,13 @@ from pushsync_plugin.agents.http import Reply, RequestFailed
 SCHEMA = "pushsync-1"
 CONFIGSET = Path(__file__).with_name("configset")
 
+_NO_UPLOAD = (
+    f"Solr does not take our schema over HTTP, so copy the folder {CONFIGSET} to "
+    f'"configsets/{SCHEMA}" in Solr\'s home folder.'
+)
+_CONFIGSETS = "____v2/configsets"  # The second API, as it is reached beneath /solr.
+_ZIP = "application/octet-stream"
+
 Call = Callable[..., Reply]
 
 
@@ -31,19 +38,24 @@ class Standalone:
             }
             return {name: name for name in answer["initFailures"]} | folders
 
+    def check(self) -> None:
+        try:
+            self._call("GET", _CONFIGSETS)
+        except RequestFailed as failure:
+            if failure.status == 500:  # Its home has no folder for configsets.
+                raise RequestFailed(_NO_UPLOAD) from None
+
     def create(self, index: str, name: str) -> None:
         with suppress(RequestFailed):  # It may be there already, and the next step tells.
-            self._call("PUT", f"____v2/configsets/{SCHEMA}?overwrite=false", _zipped_configset())
+            path = f"{_CONFIGSETS}/{SCHEMA}?overwrite=false"
+            self._call("PUT", path, _zipped_configset(), kind=_ZIP)
         try:
             self._admin("CREATE", name=name, instanceDir=index, configSet=SCHEMA)
         except RequestFailed as failure:
             if "Could not load configuration" not in str(failure):
                 raise
             self._admin("UNLOAD", core=name)  # Or Solr would go on reporting it as broken.
-            raise RequestFailed(
-                f'The core "{name}" cannot be made, because Solr does not take our schema over '
-                f'HTTP, so copy the folder {CONFIGSET} to "configsets/{SCHEMA}" in Solr\'s home.'
-            ) from None
+            raise RequestFailed(_NO_UPLOAD) from None
 
     def point(self, name: str, index: str) -> None:
         self._admin("SWAP", core=name, other=index)
@@ -52,7 +64,7 @@ class Standalone:
         self._admin("UNLOAD", core=name, deleteInstanceDir="true")
 
     def _admin(self, action: str, **parameters: str) -> Reply:
-        return self._call("GET", f"admin/cores?action={action}&{urlencode(parameters)}")
+        return self._call("POST", f"admin/cores?action={action}&{urlencode(parameters)}")
 
 
 class Cloud:
@@ -68,11 +80,13 @@ class Cloud:
         with self._admin("LISTALIASES").parsing() as answer:
             return collections | answer["aliases"]
 
+    def check(self) -> None:
+        self._configsets()
+
     def create(self, index: str, name: str) -> None:
-        with self._call("GET", "admin/configs?action=LIST").parsing() as answer:
-            has_schema = SCHEMA in answer["configSets"]
-        if not has_schema:
-            self._call("POST", f"admin/configs?action=UPLOAD&name={SCHEMA}", _zipped_configset())
+        if SCHEMA not in self._configsets():
+            path = f"admin/configs?action=UPLOAD&name={SCHEMA}"
+            self._call("POST", path, _zipped_configset(), kind=_ZIP)
         if index not in self.indexes():
             self._admin("CREATE", name=index, **self._layout, **{"collection.configName": SCHEMA})
         if name != index:
@@ -84,8 +98,12 @@ class Cloud:
     def delete(self, name: str) -> None:
         self._admin("DELETE", name=name)
 
+    def _configsets(self) -> list[str]:
+        with self._call("GET", "admin/configs?action=LIST").parsing() as answer:
+            return list(answer["configSets"])
+
     def _admin(self, action: str, **parameters: object) -> Reply:
-        return self._call("GET", f"admin/collections?action={action}&{urlencode(parameters)}")
+        return self._call("POST", f"admin/collections?action={action}&{urlencode(parameters)}")
 
 
 def _zipped_configset() -> bytes:

@@ -1,0 +1,106 @@
+"""A query in the language of OpenSearch and Elasticsearch, and their answer to it."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pushsync_plugin.agents.http import Reply
+from pushsync_plugin.agents.opensearch.mapping import ENTRY, ID
+from pushsync_plugin.fulltext.entries import DATE_FIELD
+from pushsync_plugin.fulltext.query import (
+    AllOf,
+    Answer,
+    AnyOf,
+    Condition,
+    Count,
+    Dates,
+    Match,
+    Prefix,
+    Query,
+    Slip,
+    Terms,
+    Values,
+)
+
+_MOST_HITS = 10_000
+_DATE = f"{ENTRY}.{DATE_FIELD}"
+_ORDERS = {"relevance": {"_score": "desc"}, "newest": {_DATE: "desc"}, "oldest": {_DATE: "asc"}}
+# Replicas score a little differently, and one preference keeps pages from overlapping.
+SEARCH = (
+    "_search?allow_partial_search_results=false&preference=pushsync"
+    "&filter_path=hits.total,hits.hits.sort,hits.hits._source,aggregations"
+)
+
+
+def answer_to(query: Query, search: Callable[[dict[str, Any]], Reply]) -> Answer:
+    body: dict[str, Any] = {
+        "query": {"bool": {"must": _clause(query.words), "filter": _clause(query.filter)}},
+        "sort": [_ORDERS[query.sort], {f"{ENTRY}.{ID}": "asc"}],
+        **({"_source": {"excludes": [ENTRY]}} if query.documents else {"stored_fields": "_none_"}),
+    }
+    # Past the most hits of one reply there is no offset, only going on after the last hit.
+    beyond = query.offset + query.limit
+    start = query.offset if beyond <= _MOST_HITS else 0
+    first = {"from": start, "size": min(beyond, _MOST_HITS) - start, "track_total_hits": True}
+    first_reply = search(body | first | {"aggs": _aggregations(query.counts)})
+    with first_reply.parsing() as answer:
+        total = answer["hits"]["total"]["value"]
+        hits = page = answer["hits"].get("hits", [])
+        counts = {
+            count: {each["key"]: each["doc_count"] for each in buckets}
+            for number, count in enumerate(query.counts)
+            for buckets in [answer["aggregations"][f"count{number}"]["buckets"]]
+        }
+        while len(page) == _MOST_HITS and len(hits) < beyond:
+            following = {"size": _MOST_HITS, "search_after": page[-1]["sort"]}
+            page = search(body | following).json()["hits"].get("hits", [])
+            hits = hits + page
+        matches = [_match(hit, query) for hit in hits[query.offset - start :][: query.limit]]
+    return Answer(total, matches, counts)
+
+
+def _match(hit: dict[str, Any], query: Query) -> Match:
+    rank, key = hit["sort"]
+    return Match(key, rank if query.sort == "relevance" else 0.0, hit.get("_source"))
+
+
+def _aggregations(counts: tuple[Count, ...]) -> dict[str, Any]:
+    aggregations = {}
+    for number, count in enumerate(counts):
+        terms = {"field": f"{ENTRY}.{count.field}", "size": count.limit}
+        if count.prefix:
+            terms["include"] = re.sub(r"\W", r"\\\g<0>", count.prefix) + ".*"
+        aggregations[f"count{number}"] = {"terms": terms}
+    return aggregations
+
+
+def _clause(condition: Condition) -> dict[str, Any]:
+    match condition:
+        case Terms(field, (term,), weight):
+            return {"term": {f"{ENTRY}.{field}": {"value": term, "boost": weight}}}
+        case Terms(field, terms, weight):
+            phrase = {"query": " ".join(terms), "boost": weight}
+            return {"match_phrase": {f"{ENTRY}.{field}": phrase}}
+        case Prefix(field, start, weight):
+            return _scoring(weight, {"prefix": {f"{ENTRY}.{field}": start}})
+        case Slip(field, word, weight):
+            # Any other rewrite keeps only the 50 best terms.
+            slip = {"value": word, "fuzziness": 1, "rewrite": "constant_score"}
+            return _scoring(weight, {"fuzzy": {f"{ENTRY}.{field}": slip}})
+        case Values(field, values):
+            return _scoring(0, {"terms": {f"{ENTRY}.{field}": values}})
+        case Dates(first, beyond):
+            return _scoring(0, {"range": {_DATE: {"gte": first, "lt": beyond}}})
+        case AnyOf(parts):
+            return {"bool": {"should": list(map(_clause, parts)) or {"match_none": {}}}}
+        case AllOf(parts, without, preferred):
+            clauses = {
+                "must": list(map(_clause, parts)) or _scoring(0, {"match_all": {}}),
+                "must_not": list(map(_clause, without)),
+                "should": list(map(_clause, preferred)),
+            }
+            return {"bool": clauses}
+
+
+def _scoring(score: float, clause: dict[str, Any]) -> dict[str, Any]:
+    return {"constant_score": {"filter": clause, "boost": score}}

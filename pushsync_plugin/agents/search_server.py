@@ -1,0 +1,165 @@
+"""What the agents for OpenSearch and Solr share: settings, nodes, payloads and listing."""
+
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from hashlib import blake2b
+from typing import Any, ClassVar
+
+import orjson
+
+from pushsync_plugin.agents.base import AgentContext
+from pushsync_plugin.agents.blame import TRIAL_KEY
+from pushsync_plugin.agents.http import (
+    HttpBatchAgent,
+    IHttpBatchSettings,
+    ILoginSettings,
+    Reply,
+    RequestFailed,
+)
+from pushsync_plugin.changes import Change, Held, Outcomes
+from pushsync_plugin.fields import Address, Words
+from pushsync_plugin.fulltext.entries import render_document
+from pushsync_plugin.fulltext.query import AllOf, Answer, Count, Query
+from pushsync_plugin.fulltext.settings import ISearchSettings
+from pushsync_plugin.records import Record
+
+VERSION = "pushsync_version"
+LARGEST_READ = 250_000_000
+
+_READ_AT_ONCE = 8_000_000
+_LEAST_WEIGHT = _READ_AT_ONCE // 500
+_MOST_LANGUAGES = 1000
+_GRACE_FOR_SEARCHES = 2.0
+
+# An agent lives for one cycle, and the next should not wait for the same dead node again.
+_node_in_use: dict[str, str] = {}
+
+
+class ISearchServerSettings(IHttpBatchSettings, ILoginSettings, ISearchSettings):
+    index: str
+    other_nodes: tuple[str, ...] = Words(
+        title="Other nodes",
+        description="More addresses of the same cluster, for when the one in use fails.",
+        value_type=Address(),
+    )
+
+
+class SearchServerAgent(HttpBatchAgent):
+    settings: ISearchServerSettings
+    address_fields: ClassVar[tuple[str, ...]] = (*HttpBatchAgent.address_fields, "other_nodes")
+    connection_fields: ClassVar[tuple[str, ...]] = (
+        *HttpBatchAgent.connection_fields,
+        "other_nodes",
+    )
+    versioned = True
+
+    @abstractmethod
+    def find(self, query: Query, timeout: float) -> Answer: ...
+
+    @abstractmethod
+    def document(self, change: Change) -> bytes:
+        """What the server is sent for a change, with the terms that a search looks for."""
+
+    @abstractmethod
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        """Each key that the index holds, and the size of its payload."""
+
+    @abstractmethod
+    def read(self, keys: list[str]) -> Mapping[str, bytes]:
+        """The payloads of those of the keys that can be read back."""
+
+    @classmethod
+    def destination(cls, settings: ISearchServerSettings, context: AgentContext) -> str:
+        return f"{settings.url.rstrip('/')}/{settings.index}"
+
+    def render(self, record: Record) -> bytes:
+        return render_document(record, self.settings.omit)
+
+    def essence(self, record: Record) -> bytes:
+        return super().essence(record) + "\n".join(record.within).encode()
+
+    def push(self, changes: Sequence[Change]) -> Outcomes:
+        # From here on a payload is what is sent, so that requests keep to their largest size.
+        return super().push([each._replace(payload=self.document(each)) for each in changes])
+
+    def trial(self, version: int) -> Change:
+        """A record that nobody may read, with which to try the server."""
+        record = Record(TRIAL_KEY, "trial", "A trial")
+        return Change(record.key, version, record, self.render(record))
+
+    def listing(self) -> Iterator[Held]:
+        for keys in _in_portions(self.sizes()):
+            payloads = self.read(keys)
+            yield from (Held(key, payloads.get(key)) for key in keys)
+
+    def languages(self, timeout: float) -> Collection[str]:
+        count = Count("language", "", _MOST_LANGUAGES)
+        return self.find(Query(AllOf(), AllOf(), limit=0, counts=(count,)), timeout).counts[count]
+
+    def let_searches_finish(self) -> None:
+        """A search that is under way fails if its index is deleted."""
+        time.sleep(min(_GRACE_FOR_SEARCHES, self.settings.timeout / 2))
+
+    def call(self, method: str, path: str, body: Any = None, **options: Any) -> Reply:
+        """Send bytes, or else JSON. Return a reply that is a success, or raise RequestFailed."""
+        options["headers"] = {"Content-Type": options.pop("kind", "application/json")}
+        content = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
+        reply = self._ask_any_node(method, path, content, **options)
+        if reply.ok:
+            return reply
+        try:
+            cause = self.cause_of(orjson.loads(reply.body)["error"])
+        except (ValueError, LookupError, TypeError, RecursionError):
+            cause = None
+        raise reply.failure(cause)
+
+    @abstractmethod
+    def cause_of(self, error: Any) -> str:
+        """The server's error object in a line."""
+
+    def ask(self, node: str, method: str, path: str, body: bytes | None, **options: Any) -> Reply:
+        return self.request(method, path, body, node=node, **options)
+
+    def _ask_any_node(self, method: str, path: str, body: bytes | None, **options: Any) -> Reply:
+        url = self.settings.url
+        nodes = [url, *self.settings.other_nodes]
+        first = nodes.index(_node_in_use[url]) if _node_in_use.get(url) in nodes else 0
+        *earlier, last = nodes = nodes[first:] + nodes[:first]
+        for node, following in zip(earlier, nodes[1:], strict=True):
+            try:
+                reply = self.ask(node, method, path, body, **options)
+                if reply.status not in (502, 503, 504):
+                    return reply
+                failure = reply.failure()
+            except RequestFailed as error:
+                if error.status:
+                    raise
+                failure = error
+            _node_in_use[url] = following
+            if failure.unanswered and method != "GET":
+                raise failure  # It may have been done, and not everything can be done twice.
+        return self.ask(last, method, path, body, **options)
+
+
+def lasting_name(name: str, token: str) -> str:
+    """The own name of one of the indexes that answer to `name` in turn."""
+    return f"{name}-pushsync-{blake2b(token.encode(), digest_size=6).hexdigest()}"
+
+
+def is_lasting_name(candidate: str, name: str) -> bool:
+    return bool(re.fullmatch(f"{re.escape(name)}-pushsync-[0-9a-f]{{12}}", candidate))
+
+
+def _in_portions(sizes: Iterator[tuple[str, int]]) -> Iterator[list[str]]:
+    keys: list[str] = []
+    weight = 0
+    for key, size in sizes:
+        keys.append(key)
+        weight += max(size, _LEAST_WEIGHT)
+        if weight >= _READ_AT_ONCE:
+            yield keys
+            keys, weight = [], 0
+    if keys:
+        yield keys

@@ -1,0 +1,100 @@
+"""A query in the syntax of Solr's standard parser, and Solr's answer to it."""
+
+import re
+from secrets import token_hex
+from typing import Any
+
+import orjson
+
+from pushsync_plugin.fulltext.entries import DATE_FIELD, TEXT_FIELDS
+from pushsync_plugin.fulltext.query import (
+    AllOf,
+    Answer,
+    AnyOf,
+    Condition,
+    Dates,
+    Match,
+    Prefix,
+    Query,
+    Slip,
+    Terms,
+    Values,
+)
+
+_ORDERS = {"relevance": "score desc", "newest": f"{DATE_FIELD} desc", "oldest": f"{DATE_FIELD} asc"}
+_EVERYTHING = "*:*^=0"
+_NOTHING = "(*:* -*:*)"
+# A list of values has no way to escape its separator, so that must be in no value.
+_SEPARATOR = f"_{token_hex(8)}_"
+
+
+def field_name(name: str) -> str:
+    """Where the schema keeps a field of an entry."""
+    if name == DATE_FIELD:
+        return name
+    return f"words_{name}" if name in TEXT_FIELDS else f"values_{name}"
+
+
+def request_for(query: Query) -> dict[str, Any]:
+    lists: dict[str, str] = {}
+    return {
+        "query": _clause(query.words, lists),
+        "filter": _clause(query.filter, lists),
+        "sort": f"{_ORDERS[query.sort]}, id asc",
+        "offset": query.offset,
+        "limit": query.limit,
+        "fields": "id,score,record" if query.documents else "id,score",
+        "facet": {
+            f"count{number}": {
+                "type": "terms",
+                "field": field_name(count.field),
+                "prefix": count.prefix,
+                "limit": count.limit,
+                "refine": True,
+            }
+            for number, count in enumerate(query.counts)
+        },
+        "params": lists,
+    }
+
+
+def answer_in(reply: dict[str, Any], query: Query) -> Answer:
+    matches = [
+        Match(each["id"], each["score"], orjson.loads(each["record"]) if query.documents else None)
+        for each in reply["response"]["docs"]
+    ]
+    counts = {}
+    for number, count in enumerate(query.counts):
+        buckets = reply["facets"].get(f"count{number}", {}).get("buckets", ())
+        counts[count] = {each["val"]: each["count"] for each in buckets}
+    return Answer(reply["response"]["numFound"], matches, counts)
+
+
+def _clause(condition: Condition, lists: dict[str, str]) -> str:
+    """Lists of values go into `lists`, as parameters of their own that are never parsed."""
+    match condition:
+        case Terms(field, terms, weight):
+            return f'{field_name(field)}:"{_escaped(" ".join(terms))}"^{weight:f}'
+        case Prefix(field, start, weight):
+            return f"{field_name(field)}:{_escaped(start)}*^={weight:f}"
+        case Slip(field, _, weight):
+            # Solr's own fuzzy search keeps only the 50 best terms.
+            return f"{field_name(field)}:/{condition.pattern}/^={weight:f}"
+        case Values(_, ()) | AnyOf(()):
+            return _NOTHING
+        case Values(field, values):
+            lists[name := f"list{len(lists)}"] = _SEPARATOR.join(values)
+            return f"({{!terms f={field_name(field)} separator={_SEPARATOR} v=${name}}})^=0"
+        case Dates(first, beyond):
+            return f"{DATE_FIELD}:[{first} TO {beyond}}}^=0"
+        case AnyOf(parts):
+            return f"({' '.join(_clause(part, lists) for part in parts)})"
+        case AllOf(parts, without, preferred):
+            clauses = [f"+{_clause(part, lists)}" for part in parts] or [f"+{_EVERYTHING}"]
+            clauses += (f"-{_clause(part, lists)}" for part in without)
+            clauses += (_clause(part, lists) for part in preferred)
+            return f"({' '.join(clauses)})"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"\W", r"\\\g<0>", text)
