@@ -1,5 +1,6 @@
 """A real Solr from conda-forge, installed on first use and run as an unprivileged user."""
 
+import fnmatch
 import shutil
 from urllib.parse import urlencode
 
@@ -58,10 +59,10 @@ class Solr(JavaServer):
         found = self.call("POST", f"solr/{index}/select", body)["response"]["docs"]
         return {document["id"]: document for document in found}
 
-    def indexes(self, prefix):
-        """The cores or collections whose names start so."""
+    def indexes(self, pattern):
+        """The names of the cores or collections that match."""
         names = self.admin("LIST")["collections"] if self.cloud else self.admin("STATUS")["status"]
-        return [name for name in names if name.startswith(prefix)]
+        return fnmatch.filter(names, pattern)
 
     def drop(self, name):
         """Delete the core or the collection that a name leads to."""

@@ -72,6 +72,11 @@ class SolrAgent(SearchServerAgent):
         reply = super().ask(_root(node), method, path, body, **options)
         if reply.status == 404 and path.startswith(f"{self._name}/"):
             raise RequestFailed(f'Solr has no core or collection "{self._name}".', status=404)
+        if reply.status == 404 and path.startswith("admin/"):
+            raise RequestFailed(
+                'Solr is not at this address, so set "url" to one such as http://HOST:8983/solr, '
+                "without the name of a core."
+            )
         return reply
 
     def cause_of(self, error: Any) -> str:

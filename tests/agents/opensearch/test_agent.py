@@ -1,5 +1,6 @@
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
+from secrets import token_hex
 
 import orjson
 import pytest
@@ -8,40 +9,13 @@ from pushsync_plugin.agents.opensearch import OpenSearchAgent
 from pushsync_plugin.agents.opensearch import index as opensearch_index
 from pushsync_plugin.changes import DELIVERED, Change, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError, RecordError
-from pushsync_plugin.records import PUBLIC, Record
-from pushsync_plugin.testing import AgentConformance, Receiver
-from pushsync_plugin.testing.sender import Sender
+from pushsync_plugin.fulltext.entries import LAYOUT
+from pushsync_plugin.testing import AgentConformance, EngineConformance, Receiver
+from tests.agents.search_servers import SearchServerCases, found, listed, probe, talk, titled
 from tests.receivers.hostile import read_request, relay, serving
 
 outside = pytest.mark.outside
 STAFF = {"terms": {"readers": ["anonymous", "group:staff"]}}
-
-
-def talk(key, title="A talk", readers=PUBLIC, **fields):
-    return Record(key, "contribution", title, readers=readers, **fields)
-
-
-@pytest.fixture
-def sender_with(index, tmp_path):
-    with ExitStack() as stack:
-        yield lambda **typed: stack.enter_context(
-            closing(Sender(OpenSearchAgent, {"index": index} | typed, tmp_path))
-        )
-
-
-@pytest.fixture
-def sender(server, sender_with):
-    return sender_with(url=server.url)
-
-
-def probe(sender):
-    with sender.agent() as agent:
-        return agent.probe()
-
-
-def listed(sender):
-    with sender.agent() as agent:
-        return sorted(held.key for held in agent.listing())
 
 
 class Cluster(Receiver):
@@ -53,6 +27,9 @@ class Cluster(Receiver):
 
     def holdings(self):
         return [(key, each["title"]) for key, each in self.server.search(self.index).items()]
+
+    def content(self, key):
+        return self.server.search(self.index)[key]
 
     @contextmanager
     def outage(self):
@@ -77,16 +54,30 @@ class Cluster(Receiver):
         self.loses_replies = False
 
 
-@outside
-class TestOpenSearch(AgentConformance):
+class WithOpenSearch:
     agent_type = OpenSearchAgent
 
     @pytest.fixture
-    def receiver(self, server, index):
-        cluster = Cluster(server, index)
+    def receiver(self, server):
+        cluster = Cluster(server, f"site.{token_hex(4)}")
         with serving(cluster.converse) as address:
-            cluster.settings = {"url": f"http://{address}", "index": index}
+            cluster.settings = {"url": f"http://{address}", "index": cluster.index}
             yield cluster
+
+
+@outside
+class TestSending(WithOpenSearch, AgentConformance):
+    pass
+
+
+@outside
+class TestSearching(WithOpenSearch, EngineConformance):
+    pass
+
+
+@outside
+class TestAsSearchServer(WithOpenSearch, SearchServerCases):
+    pass
 
 
 @outside
@@ -162,6 +153,7 @@ def test_anothers_index_is_adopted_in_place_whatever_its_versions(server, index,
     assert sender.send(talk("a", readers=("group:staff",)), "b") == {"a": DELIVERED, "b": DELIVERED}
     assert (listed(sender), list(server.search(index, STAFF))) == (["a", "c"], ["a"])
     assert server.call("GET", index)[index]["mappings"]["_meta"]["by"] == "them"
+    assert (found(sender, titled("talk")), probe(sender).outdated) == (["a"], False)
 
 
 @outside
@@ -181,14 +173,6 @@ def test_a_rebuild_drops_our_old_indexes_and_keeps_anothers(server, index, sende
 
 
 @outside
-def test_a_rebuild_whose_index_vanished_swaps_nothing(server, index, sender):
-    sender.send(talk("a"))
-    with sender.agent() as agent, pytest.raises(ReceiverError):
-        agent.finish_rebuild("never begun")
-    assert listed(sender) == ["a"]
-
-
-@outside
 @pytest.mark.parametrize("block", ["read_only_allow_delete", "write"])
 def test_a_full_disk_fails_no_record(server, index, sender, block):
     sender.send(talk("a"))
@@ -196,26 +180,6 @@ def test_a_full_disk_fails_no_record(server, index, sender, block):
     for outcome in sender.send(talk("b"), "a").values():
         assert isinstance(outcome, Unavailable)
         assert "cluster_block_exception" in outcome.reason
-
-
-@outside
-def test_a_probe_tells_the_highest_version_also_of_a_deletion(sender):
-    assert probe(sender).version == 0
-    with sender.agent() as agent:
-        for item in (talk("a"), talk("b"), "b", "a", "never sent"):
-            sender.send_through(agent, item, version=(version := sender.next_version()))
-            assert probe(sender).version == version
-
-
-@outside
-def test_a_listing_pages_through_all_and_makes_no_index(server, index, sender):
-    assert listed(sender) == []
-    with sender.agent() as agent:
-        assert "will be made" in agent.test()
-    assert server.indexes(f"{index}*") == []
-    keys = sorted(f"k{n}" for n in range(1200))
-    sender.send(*map(talk, keys))
-    assert listed(sender) == keys
 
 
 @outside
@@ -242,13 +206,13 @@ def test_a_wrong_path_or_an_alias_of_several_is_explained(server, index, sender,
 @contextmanager
 def answering_bulks(answers):
     """For what a healthy server cannot be made to say at will."""
-    fields = {"pushsync_version": {}}
-    found = {"i": {"settings": {"index": {"uuid": "u"}}, "mappings": {"properties": fields}}}
+    mappings = {"_meta": {"pushsync_layout": LAYOUT}}
+    index = {"i": {"settings": {"index": {"uuid": "u"}}, "mappings": mappings}}
     highest = {"aggregations": {"highest": {"value": None}}, "_shards": {"failed": 0}}
 
     def converse(sock):
         while request := read_request(sock):
-            usual = found if request.startswith(b"GET") else highest
+            usual = index if request.startswith(b"GET") else highest
             status, answer = answers.pop(0) if b"/_bulk" in request else (200, usual)
             body = orjson.dumps(answer)
             sock.sendall(
@@ -269,7 +233,7 @@ def items(*pairs):
 def test_each_item_has_its_own_outcome_and_a_429_stops_the_rest(sender_with):
     answer = items((201, None), (400, "document_parsing_exception"), (429, "rejected_execution"))
     with answering_bulks([answer]) as url:
-        outcomes = sender_with(url=url, max_request_size=1500).send(*map(talk, "abcdef"))
+        outcomes = sender_with(url=url, max_request_size=2400).send(*map(talk, "abcdef"))
     assert [type(each) for each in outcomes.values()] == [type(DELIVERED), Refused] + [
         Unavailable
     ] * 4
