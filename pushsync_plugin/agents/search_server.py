@@ -11,6 +11,7 @@ import orjson
 
 from pushsync_plugin.agents.base import AgentContext
 from pushsync_plugin.agents.blame import TRIAL_KEY
+from pushsync_plugin.agents.destinations import plain_address
 from pushsync_plugin.agents.http import (
     HttpBatchAgent,
     IHttpBatchSettings,
@@ -72,7 +73,7 @@ class SearchServerAgent(HttpBatchAgent):
 
     @classmethod
     def destination(cls, settings: ISearchServerSettings, context: AgentContext) -> str:
-        return f"{settings.url.rstrip('/')}/{settings.index}"
+        return f"{plain_address(settings.url)}/{settings.index}"
 
     def render(self, record: Record) -> bytes:
         return render_document(record, self.settings.omit)

@@ -1,8 +1,8 @@
 """What is tested alike for OpenSearch and Solr, beyond the two conformance suites."""
 
 import socket
-import tracemalloc
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
@@ -67,14 +67,11 @@ class SearchServerCases:
         last = Query(AllOf(), AllOf(), offset=9990, limit=20, documents=False)
         assert found(sender, last) == keys[9990:10_010]
 
-    def test_a_listing_holds_few_large_records_at_once(self, sender):
-        sender.send(*(talk(f"k{number}", extra={"x": "x" * 1_000_000}) for number in range(60)))
-        with sender.agent() as agent:
-            tracemalloc.start()
-            total = sum(len(held.payload) for held in agent.listing())
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-        assert peak < total
+    def test_a_listing_reads_few_large_records_at_once(self, sender):
+        sender.send(*(talk(f"k{number}", extra={"x": "x" * 1_000_000}) for number in range(12)))
+        with sender.agent() as agent, patch.object(agent, "read", wraps=agent.read) as read:
+            assert sum(len(held.payload) for held in agent.listing()) > 12_000_000
+        assert [len(call.args[0]) for call in read.call_args_list] == [8, 4]
 
     def test_the_longest_word_may_have_a_slip(self, sender):
         word = "pneumonoultramicroscopicsilicovolcanoconiosis" + "я" * 19

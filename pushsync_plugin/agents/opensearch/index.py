@@ -8,7 +8,6 @@ from urllib.parse import quote
 from pushsync_plugin.agents.http import Reply, RequestFailed
 from pushsync_plugin.agents.opensearch import mapping
 from pushsync_plugin.agents.search_server import VERSION, is_lasting_name, lasting_name
-from pushsync_plugin.fulltext.entries import LAYOUT
 
 _MOST_COPIED = 10_000
 _PAGE = 5000
@@ -30,7 +29,8 @@ class Target(NamedTuple):
 
     @property
     def is_outdated(self) -> bool:
-        return self.notes.get(mapping.LAYOUT_NOTE) != LAYOUT
+        entry = self.fields.get(mapping.ENTRY, {}).get("properties", {})
+        return entry.get(mapping.ID, {}).get("type") != "keyword"
 
 
 class Index:
@@ -55,7 +55,7 @@ class Index:
             self._create()
             self._point_to(self.lasting_name, [])
         elif not self._replace_if_guessed(target):
-            self._complete(target, {mapping.LAYOUT_NOTE: LAYOUT})
+            self._complete(target)
         return self._expect(self.alias)
 
     def is_ours(self, target: Target) -> bool:
@@ -158,15 +158,15 @@ class Index:
         except RequestFailed as failure:
             if "resource_already_exists_exception" not in str(failure):
                 raise
-        self._complete(self._expect(self.lasting_name), {})
+        self._complete(self._expect(self.lasting_name))
 
-    def _complete(self, target: Target, notes: dict[str, Any]) -> None:
+    def _complete(self, target: Target) -> None:
         """Add what the index lacks, and keep what its template or its maker chose."""
         path = quote(target.name)
         highlights = {} if "highlight" in target.settings else mapping.LONG_HIGHLIGHTS
         self._call("PUT", f"{path}/_settings", mapping.LONG_MEMORY | highlights)
         fields = mapping.completed(target.fields, target.settings)
-        self._call("PUT", f"{path}/_mapping", {"properties": fields, "_meta": target.notes | notes})
+        self._call("PUT", f"{path}/_mapping", {"properties": fields})
 
     def _replace_if_guessed(self, target: Target) -> bool:
         """A write to a deleted index makes one with a guessed mapping, which cannot be mended."""

@@ -10,7 +10,6 @@ ENTRY = "pushsync"
 ID = f"id_{entries.LAYOUT}"
 """Each search sorts by it, and so fails on an index of another layout."""
 SIZE = "size"
-LAYOUT_NOTE = "pushsync_layout"
 
 # A deletion holds off a late, older request only for as long as its version is remembered.
 LONG_MEMORY = {"index.gc_deletes": "1h"}
@@ -21,6 +20,7 @@ _FOLDING = "pushsync_folding"
 _EXACT = {"type": "keyword"}
 _NUMBER = {"type": "long"}
 _TERMS = {"type": "text", "analyzer": "whitespace"}
+_READERS = _EXACT | {"ignore_above": 8000}  # A longer term would fail its record.
 _ENTRY_FIELDS = {
     **dict.fromkeys(entries.TEXT_FIELDS, _TERMS),
     **dict.fromkeys(entries.VALUE_FIELDS, _EXACT | {"doc_values": False}),
@@ -29,7 +29,7 @@ _ENTRY_FIELDS = {
     ID: _EXACT | {"index": False},
     SIZE: _NUMBER | {"index": False},
 }
-_NEEDED_FIELDS = {"readers": _EXACT, VERSION: _NUMBER, ENTRY: {"properties": _ENTRY_FIELDS}}
+_NEEDED_FIELDS = {"readers": _READERS, VERSION: _NUMBER, ENTRY: {"properties": _ENTRY_FIELDS}}
 
 NEW_INDEX = {
     "settings": {
@@ -38,7 +38,6 @@ NEW_INDEX = {
     },
     "mappings": {
         "dynamic": False,
-        "_meta": {LAYOUT_NOTE: entries.LAYOUT},
         "_source": {"excludes": [ENTRY]},
         "properties": _NEEDED_FIELDS,
     },

@@ -12,6 +12,7 @@ import orjson
 from zope import schema
 
 from pushsync_plugin.agents.base import AgentContext
+from pushsync_plugin.agents.destinations import plain_address
 from pushsync_plugin.agents.http import Reply, RequestFailed
 from pushsync_plugin.agents.search_server import (
     LARGEST_READ,
@@ -66,7 +67,7 @@ class SolrAgent(SearchServerAgent):
 
     @classmethod
     def destination(cls, settings: ISearchServerSettings, context: AgentContext) -> str:
-        return f"{_root(settings.url)}/{settings.index}"
+        return f"{plain_address(_root(settings.url))}/{settings.index}"
 
     def ask(self, node: str, method: str, path: str, body: bytes | None, **options: Any) -> Reply:
         reply = super().ask(_root(node), method, path, body, **options)

@@ -9,7 +9,7 @@ from pushsync_plugin.agents.opensearch import OpenSearchAgent
 from pushsync_plugin.agents.opensearch import index as opensearch_index
 from pushsync_plugin.changes import DELIVERED, Change, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError, RecordError
-from pushsync_plugin.fulltext.entries import LAYOUT
+from pushsync_plugin.agents.opensearch.mapping import NEW_INDEX
 from pushsync_plugin.testing import AgentConformance, EngineConformance, Receiver
 from tests.agents.search_servers import SearchServerCases, found, listed, probe, talk, titled
 from tests.receivers.hostile import read_request, relay, serving
@@ -206,7 +206,7 @@ def test_a_wrong_path_or_an_alias_of_several_is_explained(server, index, sender,
 @contextmanager
 def answering_bulks(answers):
     """For what a healthy server cannot be made to say at will."""
-    mappings = {"_meta": {"pushsync_layout": LAYOUT}}
+    mappings = NEW_INDEX["mappings"]
     index = {"i": {"settings": {"index": {"uuid": "u"}}, "mappings": mappings}}
     highest = {"aggregations": {"highest": {"value": None}}, "_shards": {"failed": 0}}
 

@@ -7,7 +7,7 @@
   <field name="type" type="exact" stored="true"/>
   <field name="title" type="text" stored="true"/>
   <field name="url" type="exact" indexed="false" stored="true"/>
-  <field name="readers" type="exact" multiValued="true" stored="true"/>
+  <field name="readers" type="grant" multiValued="true" stored="true"/>
   <field name="record" type="exact" indexed="false" stored="true"/>
 
   <!-- For the site's search. pushsync has already split, folded and stemmed the words. -->
@@ -30,6 +30,13 @@
   <fieldType name="terms" class="solr.TextField" stored="false">
     <analyzer>
       <tokenizer name="whitespace"/>
+    </analyzer>
+  </fieldType>
+  <fieldType name="grant" class="solr.TextField" stored="false">
+    <analyzer>
+      <tokenizer name="keyword"/>
+      <!-- A longer term would fail its record. -->
+      <filter name="length" min="1" max="8000"/>
     </analyzer>
   </fieldType>
   <fieldType name="text" class="solr.TextField" stored="false">
