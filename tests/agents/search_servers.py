@@ -54,10 +54,17 @@ class SearchServerCases:
         assert listed(sender) == []
         with sender.agent() as agent:
             assert "will be made" in agent.test()
+            assert not agent.holds("a")
             agent.drop_rebuilds()
         with pytest.raises(ReceiverError, match=index):
             found(sender)
         assert server.indexes(f"{index}*") == []
+
+    def test_it_tells_whether_it_holds_a_record(self, sender):
+        sender.send(talk("a,${b} c"), talk("gone"))
+        sender.send("gone")
+        with sender.agent() as agent:
+            assert list(map(agent.holds, ("a,${b} c", "gone", "a"))) == [True, False, False]
 
     def test_more_keys_than_one_reply_holds_are_listed_and_ranked(self, sender):
         keys = [f"k{number:05}" for number in range(10_050)]

@@ -174,6 +174,9 @@ class OpenSearchAgent(SearchServerAgent):
     def sizes(self) -> Iterator[tuple[str, int]]:
         return self._index.sizes()
 
+    def holds(self, key: str) -> bool:
+        return self._index.find() is not None and key in self.read([key])
+
     def read(self, keys: list[str]) -> Mapping[str, bytes]:
         path = f"{self._index.path}/_mget?_source_excludes={ENTRY},{VERSION}"
         reply = self.call("POST", path, {"ids": keys}, largest_reply=LARGEST_READ)

@@ -146,6 +146,9 @@ class SolrAgent(SearchServerAgent):
                 found = [(each["id"], each.get(_SIZE, 0)) for each in page["response"]["docs"]]
             yield from found
 
+    def holds(self, key: str) -> bool:
+        return self._exists() and key in self.read([key])
+
     def read(self, keys: list[str]) -> Mapping[str, bytes]:
         wanted = {"id": keys, "fl": ["id", "record", *_PLAIN_FIELDS]}
         path = f"{self._name}/get?expandMacros=false"
@@ -155,7 +158,8 @@ class SolrAgent(SearchServerAgent):
             # The plain fields count too, since someone may have changed only those.
             return {
                 each.pop("id"): orjson.dumps(orjson.loads(each.pop("record", "{}")) | each)
-                for each in filter(None, found)
+                for each in found
+                if each and each.keys() != {"id"}
             }
 
     def find(self, query: Query, timeout: float) -> Answer:

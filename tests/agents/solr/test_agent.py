@@ -29,8 +29,7 @@ class BehindProxy(Receiver):
     def converse(self, sock):
         """Passes on one request."""
         request = read_request(sock).replace(b"\r\n", b"\r\nConnection: close\r\n", 1)
-        document = b'{"id":"%b","pushsync_version"' % self.spoilt.encode()
-        request = request.replace(document, document.replace(b"version", b"unknown"))
+        request = re.sub(rb'({"id":"%b",.*?)"type"' % self.spoilt.encode(), rb'\1"typo"', request)
         if not self.is_down:
             with socket.create_connection(self.server.address.split(":")) as onward:
                 onward.sendall(request)
@@ -153,8 +152,9 @@ def test_a_trial_and_withdrawn_records_are_not_counted(sender):
 def test_a_listing_shows_readers_that_were_changed_by_hand(server, index, sender):
     secret = talk("a", readers=("group:staff",))
     sender.send(secret)
-    change = {"readers": {"add": "anonymous"}, "pushsync_version": {"set": sender.next_version()}}
-    server.call("POST", f"solr/{index}/update", [{"id": "a"} | change])
+    held = server.search(index, fl="id,record")["a"]
+    change = {"readers": ["anonymous"], "pushsync_version": sender.next_version()}
+    server.call("POST", f"solr/{index}/update", [held | change])
     with sender.agent() as agent:
         [held] = agent.listing()
         assert not agent.same(held.payload, agent.render(secret))
