@@ -11,6 +11,7 @@ from werkzeug.serving import make_server
 from ZODB import DB
 from ZODB.FileStorage import FileStorage
 
+from pushsync_plugin.control.monitoring import access
 from pushsync_plugin.demo.app import create_app
 from tests.receivers.webhook import WebhookReceiver
 
@@ -166,6 +167,35 @@ def test_progress_is_live_and_leaves_typing_and_focus_alone(site, hook, log_in, 
     expect(live).to_contain_text("Up to date")
     page.keyboard.type("02-29")
     expect(page.get_by_label("First day")).to_have_value("2024-02-29")
+
+
+def test_a_live_part_is_renewed_under_the_focus(site, hook, log_in):
+    site.manager.enable()
+    site.manager.add_agent("portal", "webhook", settings=hook.settings)
+    page = log_in("/admin/pushsync/agents/portal")
+    page.get_by_role("button", name="Pause").focus()
+    site.manager.pause("portal")
+    expect(page.get_by_role("button", name="Pause")).to_have_count(0)
+    page.goto("/admin/pushsync")
+    page.get_by_role("link", name="portal").focus()
+    site.manager.add_agent("another", "sqlite", paused=True)
+    sees(page, "2 agents are paused")
+    expect(page.get_by_role("link", name="portal")).to_be_focused()
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_double_click_or_a_reload_does_no_harm(site, hook, log_in, scripts):
+    site.manager.enable()
+    site.manager.add_agent("portal", "webhook", settings=hook.settings)
+    page = log_in("/admin/pushsync/agents/portal/settings", java_script_enabled=scripts)
+    page.get_by_role("button", name="Save", exact=True).dblclick()
+    sees(page, "The settings were saved")
+    page.goto("/admin/pushsync/monitoring")
+    page.get_by_role("button", name="Make a token").click()
+    token = page.locator("pre").inner_text()
+    page.reload()
+    sees(page, "still works")
+    assert access.admits(site, f"Bearer {token}")
 
 
 def test_no_page_is_wider_than_a_phone(site, hook, log_in):
