@@ -78,3 +78,14 @@ def test_errors_use_the_labels_and_units_of_the_form(admin):
     assert 'A "Password" needs its "User name"' in page.error("setting-username")
     page = page.press("Add agent", {"setting-max_record_size": "1 GB"})
     assert "at most 100 MB" in page.error("setting-max_record_size")
+
+
+def test_disable_says_what_is_erased_and_spares_an_agent_that_it_did_not_list(host, admin):
+    older = admin.get("/disable")
+    assert "content stays as it is" in older.text
+    admin.get("/processors").press("Extract text and language")
+    assert "Nothing was done" in older.press("Disable pushsync").text
+    page = admin.get("/disable")
+    assert "What processors filled in" in page.text
+    for _ in range(2):
+        assert "is disabled" in page.press("Disable pushsync", {"receivers": "keep"}).text

@@ -71,8 +71,10 @@ def edit_agent(visit: Visit, name: str) -> Answer:
 
 @route("/agents/<name>/remove", "GET", "POST")
 def remove_agent(visit: Visit, name: str) -> Answer:
+    [agent] = visit.manager.status(name)
     if not visit.posted:
-        return visit.page("remove.html", f"Remove {name}", agent=visit.manager.status(name)[0])
+        return visit.page("remove.html", f"Remove {name}", agent=agent)
+    visit.check_seen(agent.type, agent.principal)
     withdraw = visit.request.form.get("receivers") == "empty"
     visit.manager.remove_agent(name, withdraw=withdraw, wait=False)
     return visit.redirect("overview", done="removing" if withdraw else "removed")

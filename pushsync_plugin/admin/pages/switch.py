@@ -26,7 +26,10 @@ def enable(visit: Visit) -> Answer:
 @route("/disable", "GET", "POST")
 def disable(visit: Visit) -> Answer:
     manager = visit.manager
+    if visit.posted and not manager.enabled:  # A repeat, of which no storage is left to know.
+        return visit.redirect("overview", done="disabled")
     if not visit.posted:
         return visit.page("disable.html", "Disable pushsync", agents=manager.status())
+    visit.check_seen(manager.agent_names())
     manager.disable(withdraw=visit.request.form.get("receivers") == "empty", wait=False)
     return visit.redirect("overview", done="disabling" if manager.enabled else "disabled")
