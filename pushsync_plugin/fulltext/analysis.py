@@ -6,8 +6,7 @@ carry their language so that they match no word, and compounds such as "opensour
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import cache, lru_cache
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
@@ -21,9 +20,10 @@ STEMMERS = {
     **{"tr": "turkish"},
 }
 LONGEST_WORD = 64
-GAP = "|"
-"""A term between two values of a field, so that no phrase runs from one into the next."""
+BETWEEN_VALUES = " \0 "
+"""It becomes a term of its own, so that no phrase runs from one value into the next."""
 
+_GAP = "|"
 _MOST_REMEMBERED = 200_000
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _SIGNED = re.compile(r"(?<![^\W_])[a-z]{1,12}(?:\+\+|#)(?!\w)")
@@ -76,46 +76,46 @@ def stems(token: str, language: str) -> list[str]:
     return [f"_{language}_{stem}" for stem in dict.fromkeys(fold(" ".join(found)).split())]
 
 
+@lru_cache
 def language_code(language: str) -> str:
     """The language without its region, such as "pt" for "pt-BR"."""
     return language.strip().lower().replace("_", "-").partition("-")[0]
 
 
-def terms_of(texts: Iterable[str], language: str) -> str:
-    """All terms of a field's values, with spaces between them."""
-    tokens = " \0 ".join(texts).split()
-    forms = _forms_in(language if language in STEMMERS else "")
-    return "".join(map(_WORDS.__getitem__, tokens)) + "".join(map(forms.__getitem__, tokens))
+def terms_of(text: str, language: str) -> str:
+    """All terms of a text, with a space after each. `BETWEEN_VALUES` may part its values."""
+    known = _analysed_in(language if language in STEMMERS else "")
+    pairs = list(map(known.__getitem__, text.split()))
+    return "".join([words for words, _ in pairs] + [forms for _, forms in pairs])
 
 
-class _Remembered(dict[str, str]):
-    """The terms of each token. Most tokens recur, so a text costs little more than its split."""
+class _Analysed(dict[str, tuple[str, str]]):
+    """Each token's words and other forms. Most recur, so a text costs little more than a split."""
 
-    def __init__(self, analyse: Callable[[str], list[str]]) -> None:
-        self._analyse = analyse
+    def __init__(self, language: str) -> None:
+        self._language = language
 
-    def __missing__(self, token: str) -> str:
-        terms = "".join(f"{term} " for term in self._analyse(token))
+    def __missing__(self, token: str) -> tuple[str, str]:
+        if token.isascii() and token.isalnum():
+            words, spellings = [token[:LONGEST_WORD].lower()], []
+        else:
+            words = [_GAP] if token == "\0" else words_of(token)
+            spellings = compounds(token) + signed_words(token)
+        forms = stems(token, self._language) + spellings
+        pair = " ".join([*words, ""]), " ".join([*forms, ""])
         if len(self) >= _MOST_REMEMBERED:
             self.clear()
         if len(token) <= LONGEST_WORD:
-            self[token] = terms
-        return terms
+            self[token] = pair
+        return pair
 
 
-_WORDS = _Remembered(lambda token: [GAP] if token == "\0" else words_of(token))
-
-
-@cache
-def _forms_in(language: str) -> _Remembered:
-    return _Remembered(partial(_other_forms, language=language))
-
-
-def _other_forms(token: str, language: str) -> list[str]:
-    return [*stems(token, language), *compounds(token), *signed_words(token)]
+_analysed_in = cache(_Analysed)
 
 
 @cache
 def _stemmer(language: str) -> TextAnalyzer:
-    stemming = Filter.stemmer(STEMMERS[language])
-    return TextAnalyzerBuilder(Tokenizer.whitespace()).filter(stemming).build()
+    builder = TextAnalyzerBuilder(Tokenizer.whitespace())
+    if language == "en":  # Words such as "the" have no other forms, and are a third of a text.
+        builder = builder.filter(Filter.stopword("english"))
+    return builder.filter(Filter.stemmer(STEMMERS[language])).build()

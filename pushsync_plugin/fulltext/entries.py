@@ -2,20 +2,22 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import orjson
 from xxhash import xxh3_128_hexdigest
 
 from pushsync_plugin.formats.json import as_document
-from pushsync_plugin.fulltext.analysis import language_code, terms_of
-from pushsync_plugin.records import MOST_AUDIENCES, PUBLIC, Record
+from pushsync_plugin.fulltext.analysis import BETWEEN_VALUES, language_code, terms_of
+from pushsync_plugin.records import MOST_AUDIENCES, Record
 
 LAYOUT = 1
 """Rises when entries change, so that an index of older ones is rebuilt."""
 
 TEXT_FIELDS = ("title", "person", "affiliation", "location", "keyword", "file", "text")
 """Each is one string of terms. Split it at spaces and nowhere else, and keep positions."""
+UNSTEMMED_FIELDS = ("person",)
 
 FACETS = ("type", "people", "affiliation", "keywords", "location", "year")
 COUNTED_FIELDS = (*(f"facet_{name}" for name in FACETS), "facet_extra", "language")
@@ -38,54 +40,54 @@ def render_document(record: Record, omit: Collection[str]) -> bytes:
     if record.within and "path" not in omit:
         document["within"] = record.within
     if "readers" in omit:
-        document["audiences"] = [PUBLIC if record.public else ()]
+        document.pop("audiences", None)
     for name in omit:
         del document[name]
     return orjson.dumps(document)
 
 
 def entry_of(document: Mapping[str, Any], site_language: str) -> dict[str, Any]:
-    """The fields to index for a parsed payload. Those that would be empty are left out."""
+    """The fields to index for a parsed payload. Any but the date may be missing or empty."""
     get = document.get
     language = language_code(get("language") or site_language)
-    people, keywords, file = get("people") or (), get("keywords") or (), get("file")
-    names = [person["name"] for person in people]
-    affiliations = [person["affiliation"] for person in people if person["affiliation"]]
-    locations = [get("location")] if get("location") else []
+    entry: dict[str, Any] = {"key": identifiers([document["key"]]), "language": [language]}
     extra = dict(get("extra") or ())
-    words = str(extra.pop(SEARCHED_EXTRA, None) or "")
-    texts = {
-        "title": [get("title") or ""],
-        "person": names,
-        "affiliation": affiliations,
-        "location": locations,
-        "keyword": keywords,
-        "file": [file["name"]] if file else (),
-        "text": [text for text in (get("description"), get("text"), words) if text],
+    texts = (get("description"), get("text"), extra.pop(SEARCHED_EXTRA, None))
+    whole_texts = {
+        "title": get("title"),
+        "text": BETWEEN_VALUES.join(filter(None, texts)),
+        "file": get("file") and document["file"]["name"],
     }
-    entry: dict[str, Any] = {name: terms_of(each, language) for name, each in texts.items() if each}
+    for field, text in whole_texts.items():
+        if text:
+            entry[field] = terms_of(text, language)
 
-    date = get("start") or get("modified")
-    facets = {
-        "facet_type": [document["type"]],
-        "facet_people": names,
-        "facet_affiliation": affiliations,
-        "facet_keywords": keywords,
-        "facet_location": locations,
-        "facet_year": [date[:4]] if date else (),
-        "facet_extra": list(_extra_values(extra)),
-    }
-    entry |= {name: _facet_values(values) for name, values in facets.items() if values}
+    people = get("people") or ()
+    for field, facet, values in (
+        ("person", "facet_people", [person["name"] for person in people]),
+        ("affiliation", "facet_affiliation", [person["affiliation"] for person in people]),
+        ("keyword", "facet_keywords", get("keywords") or ()),
+        ("location", "facet_location", [get("location")]),
+    ):
+        if any(values):
+            stemming = "" if field in UNSTEMMED_FIELDS else language
+            entry[field], entry[facet] = _terms_and_values(tuple(values), stemming)
+    entry["facet_type"] = [document["type"]]
+    if extra:
+        entry["facet_extra"] = list(set(_extra_values(extra)))
+
+    entry[DATE_FIELD] = NO_DATE
+    if date := get("start") or get("modified"):
+        entry[DATE_FIELD] = int(datetime.fromisoformat(date).timestamp())
+        entry["facet_year"] = [date[:4]]
+    if containers := get("within") or [ancestor["key"] for ancestor in get("path") or ()]:
+        entry["containers"] = identifiers(containers)
 
     audiences = get("audiences") or [get("readers") or ()]
-    containers = get("within") or [ancestor["key"] for ancestor in get("path") or ()]
-    entry |= zip(AUDIENCE_FIELDS, map(identifiers, audiences), strict=False)
-    entry["restricted_by"] = list(AUDIENCE_FIELDS[1 : len(audiences)])
-    entry["key"] = identifiers([document["key"]])
-    entry["containers"] = identifiers(containers)
-    entry["language"] = [language]
-    entry[DATE_FIELD] = int(datetime.fromisoformat(date).timestamp()) if date else NO_DATE
-    return {name: value for name, value in entry.items() if value or name == DATE_FIELD}
+    entry.update(zip(AUDIENCE_FIELDS, map(identifiers, audiences), strict=False))
+    if len(audiences) > 1:
+        entry["restricted_by"] = list(AUDIENCE_FIELDS[1 : len(audiences)])
+    return entry
 
 
 def identifiers(names: Iterable[str]) -> list[str]:
@@ -98,8 +100,11 @@ def identifiers(names: Iterable[str]) -> list[str]:
     ]
 
 
-def _facet_values(values: Iterable[str]) -> list[str]:
-    return list({value[:LONGEST_VALUE] for value in values if value})
+@lru_cache(maxsize=10_000)
+def _terms_and_values(values: tuple[str, ...], language: str) -> tuple[str, list[str]]:
+    different = dict.fromkeys(filter(None, values))
+    terms = terms_of(BETWEEN_VALUES.join(different), language)
+    return terms, list({value[:LONGEST_VALUE] for value in different})
 
 
 def _extra_values(extra: Mapping[str, Any]) -> Iterator[str]:

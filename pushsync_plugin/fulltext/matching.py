@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from pushsync_plugin.fulltext.analysis import compounds, is_unspaced, signed_words, stems
+from pushsync_plugin.fulltext.entries import UNSTEMMED_FIELDS
 from pushsync_plugin.fulltext.parsing import Piece, Typed
 from pushsync_plugin.fulltext.query import AllOf, AnyOf, Condition, Prefix, Slip, Terms
 
@@ -17,7 +18,6 @@ WEIGHTS = {
     "affiliation": 0.7,
     "location": 0.7,
 }
-_UNSTEMMED = ("person",)
 _PREFIX_WEIGHT = 1.0
 _SLIP_WEIGHT = 0.8
 _SHORTEST_PREFIX = 2
@@ -80,7 +80,7 @@ class _Matcher:
         ways = _phrase(fields, run)
         if is_unspaced(word := run[0]):
             return _any(ways)
-        stemmed = [field for field in fields if field not in _UNSTEMMED]
+        stemmed = [field for field in fields if field not in UNSTEMMED_FIELDS]
         for language in self.languages:
             for stem in stems(spelt, language):
                 ways += _phrase(stemmed, [stem])

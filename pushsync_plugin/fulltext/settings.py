@@ -1,10 +1,11 @@
 """The setting that all agents that search have."""
 
-from zope.interface import Interface
 from zope.schema import TextLine
 
+from pushsync_plugin.fields import Schema
 
-class ISearchSettings(Interface):
+
+class ISearchSettings(Schema):
     language: str = TextLine(
         title="Language",
         description="The language of records that name none, as a code such as en or de. "

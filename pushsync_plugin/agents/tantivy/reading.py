@@ -1,22 +1,21 @@
 """Searches the index, from any number of threads and processes."""
 
-import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import orjson
 import tantivy
 
+from pushsync_plugin.agents.tantivy.counting import count_values
 from pushsync_plugin.agents.tantivy.folder import AgentFolder, IndexFolder
 from pushsync_plugin.agents.tantivy.schema import KEY_NUMBER, PAYLOAD, translate, unscored
 from pushsync_plugin.changes import Held
 from pushsync_plugin.errors import ReceiverError
 from pushsync_plugin.fulltext.entries import DATE_FIELD, LAYOUT
-from pushsync_plugin.fulltext.query import Answer, Count, Match, Query
+from pushsync_plugin.fulltext.query import Answer, Match, Query
 
 _ORDERS = {"newest": tantivy.Order.Desc, "oldest": tantivy.Order.Asc}
 _MOST_KEYS_REMEMBERED = 500_000
-_VALUES_PER_SEGMENT = 1000
 
 
 class Reader:
@@ -27,7 +26,10 @@ class Reader:
 
     def find(self, query: Query) -> Answer:
         searcher = self._searcher()
-        whole = translate(query.words).and_must_match(unscored(translate(query.filter)))
+        words, allowed = translate(query.words, searcher), translate(query.filter, searcher)
+        if words is None or allowed is None:
+            return Answer(0, [])
+        whole = words.and_must_match(unscored(allowed))
         order: dict[str, Any] = {}
         if query.sort in _ORDERS:
             order = {"order_by_field": DATE_FIELD, "order": _ORDERS[query.sort]}
@@ -42,7 +44,9 @@ class Reader:
             matches = list(map(Match, (each["key"] for each in documents), scores, documents))
         else:
             matches = list(map(Match, self._keys_at(searcher, addresses), scores))
-        counted = _count(searcher, whole, query.counts) if found.count and query.counts else {}
+        counted = (
+            count_values(searcher, whole, query.counts) if found.count and query.counts else {}
+        )
         return Answer(found.count, matches, counted)
 
     def languages(self) -> Collection[str]:
@@ -89,20 +93,3 @@ def held_in(index: IndexFolder) -> Iterator[Held]:
 
 def _document(searcher: tantivy.Searcher, address: tantivy.DocAddress) -> dict[str, Any]:
     return orjson.loads(searcher.doc(address)[PAYLOAD][0])
-
-
-def _count(
-    searcher: tantivy.Searcher, query: tantivy.Query, counts: tuple[Count, ...]
-) -> dict[Count, dict[str, int]]:
-    asked = {str(number): {"terms": _aggregation(count)} for number, count in enumerate(counts)}
-    answers = searcher.aggregate(query, asked)
-    return {
-        count: {bucket["key"]: bucket["doc_count"] for bucket in answers[name]["buckets"]}
-        for name, count in zip(asked, counts, strict=True)
-    }
-
-
-def _aggregation(count: Count) -> dict[str, Any]:
-    asked = {"field": count.field, "size": count.limit, "segment_size": _VALUES_PER_SEGMENT}
-    escaped = re.sub(r"\W", lambda sign: f"\\x{{{ord(sign[0]):x}}}", count.prefix)
-    return asked | {"include": f"{escaped}(?s:.*)"} if count.prefix else asked

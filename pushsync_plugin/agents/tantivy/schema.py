@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 
 import orjson
-from tantivy import FieldType, Occur, Query, Schema, SchemaBuilder
+from tantivy import FieldType, Occur, Query, Schema, SchemaBuilder, Searcher
 from xxhash import xxh3_64_intdigest
 
 from pushsync_plugin.fulltext import entries
@@ -47,11 +47,16 @@ def as_tantivy_json(payload: bytes, language: str) -> str:
     return orjson.dumps(entry).decode()
 
 
-def translate(condition: Condition) -> Query:
+def translate(condition: Condition, searcher: Searcher) -> Query | None:
+    """None if nothing can match. Most terms are in no record, and each would cost every pass."""
     match condition:
-        case Terms(field, (term,), weight):
-            return Query.boost_query(Query.term_query(schema(), field, term, "freq"), weight)
         case Terms(field, terms, weight):
+            if not all(searcher.doc_freq(field, term) for term in terms):
+                return None
+            if len(terms) == 1:
+                return Query.boost_query(
+                    Query.term_query(schema(), field, terms[0], "freq"), weight
+                )
             return Query.boost_query(Query.phrase_query(schema(), field, list(terms)), weight)
         case Prefix(field, start, weight):
             starting = Query.fuzzy_term_query(schema(), field, start, distance=0, prefix=True)
@@ -59,23 +64,32 @@ def translate(condition: Condition) -> Query:
         case Slip(field, word, weight):
             return Query.const_score_query(Query.fuzzy_term_query(schema(), field, word), weight)
         case Values(field, (value,)):
-            return unscored(Query.term_query(schema(), field, value, "basic"))
+            held = searcher.doc_freq(field, value)
+            return unscored(Query.term_query(schema(), field, value, "basic")) if held else None
         case Values(field, values):
             return unscored(Query.term_set_query(schema(), field, values))
         case Dates(first, beyond):
             bounds = (FieldType.Integer, first, beyond, True, False)
             return unscored(Query.range_query(schema(), entries.DATE_FIELD, *bounds))
         case AnyOf(parts):
-            return Query.boolean_query(_clauses(Occur.Should, parts))
+            ways = _clauses(Occur.Should, parts, searcher)
+            return Query.boolean_query(ways) if ways else None
         case AllOf(parts, without, preferred):
-            needed = _clauses(Occur.Must, parts) or [(Occur.Must, Query.all_query())]
-            others = _clauses(Occur.MustNot, without) + _clauses(Occur.Should, preferred)
-            return Query.boolean_query(needed + others)
+            if len(needed := _clauses(Occur.Must, parts, searcher)) < len(parts):
+                return None
+            return Query.boolean_query(
+                (needed or [(Occur.Must, Query.all_query())])
+                + _clauses(Occur.MustNot, without, searcher)
+                + _clauses(Occur.Should, preferred, searcher)
+            )
 
 
 def unscored(query: Query) -> Query:
     return Query.const_score_query(query, 0.0)
 
 
-def _clauses(occur: Occur, conditions: Iterable[Condition]) -> list[tuple[Occur, Query]]:
-    return [(occur, translate(condition)) for condition in conditions]
+def _clauses(
+    occur: Occur, conditions: Iterable[Condition], searcher: Searcher
+) -> list[tuple[Occur, Query]]:
+    translated = (translate(condition, searcher) for condition in conditions)
+    return [(occur, query) for query in translated if query is not None]
