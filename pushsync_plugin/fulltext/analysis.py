@@ -24,7 +24,7 @@ BETWEEN_VALUES = " \0 "
 """It becomes a term of its own, so that no phrase runs from one value into the next."""
 
 _GAP = "|"
-_MOST_REMEMBERED = 200_000
+_MOST_REMEMBERED = 100_000
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _SIGNED = re.compile(r"(?<![^\W_])[a-z]{1,12}(?:\+\+|#)(?!\w)")
 _JOINER = re.compile("(?<=.)[-\u2010\u2011'\u2019.](?=.)")

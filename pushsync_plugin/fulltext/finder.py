@@ -77,6 +77,7 @@ class Finder:
     def ranked_keys(self, limit: int) -> Sequence[Match]:
         if self._is_hopeless():
             return []
+        self._rights_waiting = False  # The host checks each of these keys, and nothing is counted.
         return self._widening(Query(AllOf(), self._scope, limit=limit, documents=False))[1].matches
 
     def _is_hopeless(self) -> bool:

@@ -25,6 +25,7 @@ _TYPED_AS = {
 }
 # Unicode splits these, but to their readers each is a letter of its own.
 _WHOLE_LETTERS = "й\u0e33\u0eb3"
+_BEYOND_ASCII = re.compile(r"([^\0-\x7f][^\n]{0,20})")
 _ZERO_WIDTH_SPACE = "\u200b"
 
 
@@ -40,7 +41,10 @@ _FOLDS = _Folds()
 
 
 def fold(text: str) -> str:
-    return text.translate(_FOLDS)
+    if len(text) < 100:
+        return text.translate(_FOLDS)
+    # str.translate is many times faster for ASCII, which most of a long text often is.
+    return "".join([run.translate(_FOLDS) for run in _BEYOND_ASCII.split(text)])
 
 
 def places_before_folding(text: str, places: Sequence[int]) -> Sequence[int]:

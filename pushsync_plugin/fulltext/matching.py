@@ -20,7 +20,6 @@ WEIGHTS = {
 }
 _PREFIX_WEIGHT = 1.0
 _SLIP_WEIGHT = 0.8
-_SHORTEST_PREFIX = 2
 _SLIP_LENGTHS = range(4, 25)
 _MOST_WORDS_WITH_SLIPS = 12
 _MOST_PARTS = 4
@@ -68,6 +67,9 @@ class _Matcher:
         if piece.quoted or len(runs) > self.most_parts:
             return _any(_phrase(fields, piece.words))
         unfinished = piece.starred or (self.widened and piece is self.last)
+        # One letter starts a large part of the index, so only a last one with a star counts.
+        shortest = 1 if piece.starred and piece is self.last else 2
+        unfinished = unfinished and len(piece.words[-1]) >= shortest
         if len(runs) == 1:
             return self._run(fields, runs[0], piece.text, unfinished)
         apart = [self._run(fields, run, run[0], unfinished and run is runs[-1]) for run in runs]
@@ -84,7 +86,7 @@ class _Matcher:
         for language in self.languages:
             for stem in stems(spelt, language):
                 ways += _phrase(stemmed, [stem])
-        if unfinished and (len(word) >= _SHORTEST_PREFIX or spelt.endswith("*")):
+        if unfinished:
             ways += [Prefix(field, word, WEIGHTS[field] * _PREFIX_WEIGHT) for field in fields]
         # A slip in a number or a code gives another one, not a misspelling.
         if self.slips and word.isalpha() and len(word) in _SLIP_LENGTHS:

@@ -12,7 +12,7 @@ _QUOTES = '"“”„«»＂'
 _PIECE = re.compile(
     rf"""(?P<minus>(?<!\S)[-\u2212](?=[\w{_QUOTES}]))?
     (?:(?P<field>{"|".join(PLACEHOLDERS)}):\s*)?
-    (?:[{_QUOTES}](?P<phrase>[^{_QUOTES}]*)[{_QUOTES}]|(?P<token>[^\s{_QUOTES}]+))""",
+    (?:[{_QUOTES}](?P<phrase>[^{_QUOTES}]*)[{_QUOTES}]|[{_QUOTES}]?(?P<token>[^\s{_QUOTES}]+))""",
     re.VERBOSE | re.IGNORECASE,
 )
 

@@ -74,3 +74,8 @@ class SearchRequest:
     @property
     def last_page(self) -> int:
         return DEEPEST_HIT // self.page_size
+
+
+def page_number(text: str) -> int:
+    """The page that an address names. Anything but a number is one that a request refuses."""
+    return int(text) if text.isdecimal() and len(text) < 10 else 0 if text else 1

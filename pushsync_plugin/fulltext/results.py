@@ -26,7 +26,6 @@ class Hit:
     type: str
     title: str
     url: str
-    score: float
     title_parts: tuple[Part, ...]
     snippet: tuple[Part, ...]
     """The best passage of the description or text, or else its beginning."""

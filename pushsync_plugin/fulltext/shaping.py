@@ -26,7 +26,6 @@ class Shaper:
             type=document["type"],
             title=title,
             url=get("url") or "",
-            score=match.score,
             title_parts=marked(title, self._in_title.marks(title)),
             snippet=snippet,
             snippet_field=snippet_field,

@@ -13,11 +13,13 @@ from pushsync_plugin.fulltext.results import Part
 
 SNIPPET_LENGTH = 220
 _LEAD_IN = 50
-_MOST_MARKS = 200
+_MOST_MARKS = 50
 _ELLIPSIS = "…"
 _COMPOUND = re.compile(r"[^\W_]+(?:(?:[-\u2010\u2011'\u2019.][^\W_]+)+|\+\+|#)")
 _JOINERS = re.compile(r"[-\u2010\u2011'\u2019.]")
-_LETTER = re.compile(f"[^\\W_{UNSPACED_SCRIPTS}]")
+_STRETCH = re.compile(r".{1,4000}\S{0,100}", re.DOTALL)
+_LETTER = f"[^\\W_{UNSPACED_SCRIPTS}]"
+_WITHIN_A_WORD = re.compile(f"(?<={_LETTER}){_LETTER}")
 
 
 class Mark(NamedTuple):
@@ -43,12 +45,18 @@ class Highlighter:
         # Analysing each word of a long file would be slow, so only likely ones are looked at.
         roots = (*self._words, *(stem.split("_")[2] for stem in self._stems))
         starts = {re.escape(root[:2]) for root in roots if root}
-        self._candidate = re.compile("|".join([*starts, *self._patterns, *self._phrases]) or "(?!)")
+        likely = "|".join([*starts, *self._patterns, *self._phrases]) or "(?!)"
+        self._candidate = re.compile(f"(?:(?<![a-z])|(?![a-z]))(?:{likely})")
 
     def marks(self, text: str) -> list[Mark]:
-        found = list(islice(self._find(fold(text)), _MOST_MARKS))
-        places = places_before_folding(text, [place for mark in found for place in mark[:2]])
-        return list(map(Mark, places[::2], places[1::2], (mark.word for mark in found)))
+        return list(islice(self._marks(text), _MOST_MARKS))
+
+    def _marks(self, text: str) -> Iterator[Mark]:
+        for stretch in _STRETCH.finditer(text):
+            found = list(self._find(fold(stretch[0])))
+            places = places_before_folding(stretch[0], [at for mark in found for at in mark[:2]])
+            for mark, start, end in zip(found, places[::2], places[1::2], strict=True):
+                yield Mark(stretch.start() + start, stretch.start() + end, mark.word)
 
     def _add(self, leaf: Terms | Prefix | Slip) -> None:
         if isinstance(leaf, Prefix):
@@ -65,7 +73,7 @@ class Highlighter:
         while candidate := self._candidate.search(folded, place):
             start = candidate.start()
             place = start + 1
-            if start and _LETTER.match(folded, start - 1) and _LETTER.match(folded, start):
+            if _WITHIN_A_WORD.match(folded, start):
                 continue
             if phrase := self._phrase.match(folded, start):
                 place = phrase.end()

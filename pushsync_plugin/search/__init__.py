@@ -2,7 +2,7 @@
 
 from pushsync_plugin.fulltext.finder import SearchUnavailable
 from pushsync_plugin.fulltext.query import Match
-from pushsync_plugin.fulltext.request import SearchRefused, SearchRequest, Visitor
+from pushsync_plugin.fulltext.request import SearchRefused, SearchRequest, Visitor, page_number
 from pushsync_plugin.fulltext.results import FacetValue, Hit, Part, Results
 from pushsync_plugin.search.calls import highlight, ranked_keys, search, search_or_scan, visitor_for
 from pushsync_plugin.search.serving import search_state
@@ -21,6 +21,7 @@ __all__ = [
     "SearchUnavailable",
     "Visitor",
     "highlight",
+    "page_number",
     "ranked_keys",
     "search",
     "search_or_scan",

@@ -41,8 +41,10 @@ def visitor_for(host: Host, principal: str) -> Visitor:
 
 def search(host: Host, request: SearchRequest, visitor: Visitor) -> Results:
     """Raises SearchUnavailable where the host's own search must step in."""
-    with service_for(host).engine(host) as (engine, state):
-        return Finder(engine, request, visitor, rights_waiting=state.rights_waiting).results()
+    service = service_for(host)
+    service.forget()  # Even a change of rights of a moment ago must not show in a total or facet.
+    with service.finder(host, request, visitor) as finder:
+        return finder.results()
 
 
 def search_or_scan(host: Host, request: SearchRequest, visitor: Visitor) -> Results:
@@ -66,8 +68,8 @@ def ranked_keys(
 ) -> Sequence[Match]:
     """The best matches without their content, for a host that checks each of them itself."""
     request = SearchRequest(words=words, types=types, within=within)
-    with service_for(host).engine(host) as (engine, _):
-        return Finder(engine, request, Visitor(grants, lambda keys: keys)).ranked_keys(limit)
+    with service_for(host).finder(host, request, Visitor(grants, lambda keys: keys)) as finder:
+        return finder.ranked_keys(limit)
 
 
 def highlight(text: str, words: str, language: str = "en") -> tuple[Part, ...]:

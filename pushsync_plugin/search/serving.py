@@ -3,19 +3,21 @@
 import logging
 import os
 import socket
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pushsync_plugin.agents.pushing import redact
 from pushsync_plugin.cycle.agents import build_agent
 from pushsync_plugin.errors import NotEnabled, describe
-from pushsync_plugin.fulltext.finder import PATIENCE, SearchUnavailable
+from pushsync_plugin.fulltext.finder import PATIENCE, Finder, SearchUnavailable
 from pushsync_plugin.fulltext.query import Answer, Query
+from pushsync_plugin.fulltext.request import SearchRequest, Visitor
 from pushsync_plugin.host import Host
+from pushsync_plugin.records import EVERYTHING
 from pushsync_plugin.search.state import (
     FAILURE_COUNTS_FOR,
     SearchState,
@@ -64,6 +66,8 @@ class GuardedEngine:
             if time.monotonic() - started < timeout:
                 cause = redact(self._agent, describe(error))
                 raise EngineFailed(f"The engine failed: {cause}") from None
+            if timeout < PATIENCE / 2:
+                raise SearchUnavailable("The search as a whole took too long.") from None
             # Each of the next visitors would wait as long, and hold a worker of the site.
             self._resting_until = time.monotonic() + REST_AFTER_SILENCE
             raise silent from None
@@ -75,25 +79,24 @@ class Service:
         self._read_at = (-FRESH_FOR, 0.0)
         self._engine: tuple[object, GuardedEngine] | None = None
         self._failure: tuple[float, str, str] | None = None
-        self._lock = threading.Lock()
 
     def forget(self) -> None:
         self._read_at = (-FRESH_FOR, 0.0)
 
     def state(self, host: Host) -> SearchState:
-        with self._lock:
-            now = (time.monotonic(), host.now())
-            age = max(abs(new - old) for new, old in zip(now, self._read_at, strict=True))
-            if age >= FRESH_FOR or self._state.obstacle or self._state.rights_waiting:
-                try:
-                    self._state = self._read(host)
-                except NotEnabled:
-                    self._state, self._engine = SearchState(), None
-                self._read_at = now
-            return self._state
+        now = (time.monotonic(), host.now())
+        age = max(abs(new - old) for new, old in zip(now, self._read_at, strict=True))
+        # What holds search back should be noticed as soon as it ends.
+        if age >= FRESH_FOR or self._state.obstacle:
+            try:
+                self._state = self._read(host)
+            except NotEnabled:
+                self._state, self._engine = SearchState(), None
+            self._read_at = now
+        return self._state
 
     @contextmanager
-    def engine(self, host: Host) -> Iterator[tuple[GuardedEngine, SearchState]]:
+    def finder(self, host: Host, request: SearchRequest, visitor: Visitor) -> Iterator[Finder]:
         """Whether the engine fails within the block is kept for `status` to tell."""
         try:
             state, built = self.state(host), self._engine
@@ -101,8 +104,10 @@ class Service:
             raise SearchUnavailable(f"The state of search is unknown: {describe(error)}") from error
         if not (state.serving and built):
             raise SearchUnavailable(state.obstacle or state.failure or "Search is off.")
+        if state.all_public:
+            visitor = replace(visitor, grants={EVERYTHING})
         try:
-            yield built[1], state
+            yield Finder(built[1], request, visitor, rights_waiting=state.rights_waiting)
         except EngineFailed as error:
             self._note(host, str(error))
             raise

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pushsync_plugin.control.freshness import freshness
 from pushsync_plugin.host import Host
+from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.store import Store
 
@@ -30,6 +31,9 @@ class SearchState:
     failure: str | None = None
     """Why it lately failed a visitor, in any process. Each search still tries it."""
     rights_waiting: bool = False
+    """The index has yet to learn of a change of rights."""
+    all_public: bool = False
+    """The index holds only public records, and does not say so of each."""
 
     @property
     def on(self) -> bool:
@@ -53,6 +57,22 @@ class SearchState:
         return f'Search is on, and the agent "{self.agent}" answers.'
 
 
+def lacks_readers(agent: StoredAgent) -> bool:
+    return "readers" in agent.configuration.settings.get("omit", ())
+
+
+def unfitness(agent: StoredAgent) -> str | None:
+    """What keeps it from serving until an administrator acts."""
+    if agent.configuration.retiring:
+        return f'The agent "{agent.name}" is being removed.'
+    if lacks_readers(agent) and agent.configuration.principal != ANONYMOUS:
+        return (
+            f'The agent "{agent.name}" omits "readers", so it cannot serve restricted records. '
+            "Let it send them, or let it read as anonymous."
+        )
+    return None
+
+
 def serving_agent(store: Store) -> StoredAgent | None:
     names = store.annexes.keys(min="search:", max="search;")
     return next(filter(None, (store.agents.get(store.annexes[name]) for name in names)), None)
@@ -61,13 +81,12 @@ def serving_agent(store: Store) -> StoredAgent | None:
 def state_of(host: Host, store: Store) -> SearchState:
     if (agent := serving_agent(store)) is None:
         return SearchState()
-    fresh, obstacle = freshness(host, store, agent), None
-    if agent.configuration.retiring:
-        obstacle = f'The agent "{agent.name}" is being removed.'
-    elif not fresh.filled:
-        obstacle = f'The agent "{agent.name}" has not finished filling its index.'
-    elif fresh.rights_wait > LONGEST_RIGHTS_WAIT:
-        obstacle = f'A change of rights has waited for the agent "{agent.name}" for over a minute.'
+    fresh, name = freshness(host, store, agent), agent.name
+    obstacle = unfitness(agent)
+    if not obstacle and not fresh.filled:
+        obstacle = f'The agent "{name}" has not finished filling its index.'
+    if not obstacle and fresh.rights_wait > LONGEST_RIGHTS_WAIT:
+        obstacle = f'A change of rights has waited for the agent "{name}" for over a minute.'
     failed_at, _, cause = store.annexes.get(failure_name(agent), (0.0, "", None))
     failure = cause if host.now() - failed_at < FAILURE_COUNTS_FOR else None
-    return SearchState(agent.name, obstacle, failure, fresh.rights_wait > 0)
+    return SearchState(name, obstacle, failure, fresh.rights_wait > 0, lacks_readers(agent))

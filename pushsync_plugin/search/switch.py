@@ -10,11 +10,12 @@ from pushsync_plugin.fulltext.query import Engine
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import EVERYTHING
 from pushsync_plugin.search.serving import search_state, service_for
-from pushsync_plugin.search.state import failure_name, serving_agent, switch_name
+from pushsync_plugin.search.state import failure_name, serving_agent, switch_name, unfitness
 from pushsync_plugin.storage.opening import open_store
 
 USUAL_AGENT = "search"
 _EXTRACTING_TYPE = "processors"
+_EXTRACTING = {"chain": "text"}
 
 
 def switch_on(host: Host, agent: str | None = None) -> list[str]:
@@ -67,21 +68,32 @@ def _limits_of(manager: DataSyncAgentManager, name: str) -> Iterator[str]:
             f'"{name}" is a {described.type} agent, which cannot be searched. Add a tantivy, '
             'opensearch or solr agent under another name, and run "pushsync search on NAME".'
         )
-    if "readers" in described.settings.get("omit", ()):
-        yield f'"{name}" omits "readers", so only public records will be found.'
-    elif described.principal != EVERYTHING:
+    with open_store(manager.host) as (_, store):
+        if problem := unfitness(store.agent(name)):
+            raise UsageError(problem)
+        paused = store.agent(name).configuration.paused
+    if described.principal != EVERYTHING:
         yield f'"{name}" reads as {described.principal}, so nothing else will be found.'
+    if paused:
+        yield f'"{name}" is paused, so its index takes no changes until you resume it.'
 
 
 def _add_extraction(manager: DataSyncAgentManager) -> Iterator[str]:
     names = manager.agent_names()
-    if any(manager.describe(name).type == _EXTRACTING_TYPE for name in names):
+    if any(_extracts_text(manager, name) for name in names):
         return
     choices = (f"extract-{number}" if number > 1 else "extract" for number in count(1))
     name = next(choice for choice in choices if choice not in map(str.lower, names))
     try:
-        manager.add_agent(name, _EXTRACTING_TYPE, principal=EVERYTHING)
+        manager.add_agent(name, _EXTRACTING_TYPE, principal=EVERYTHING, settings=_EXTRACTING)
     except (UsageError, AgentUnavailable) as error:
         yield f"Files are found by their names, and not by their text. {error}"
     else:
         yield f'Added the agent "{name}", which extracts the text of files.'
+
+
+def _extracts_text(manager: DataSyncAgentManager, name: str) -> bool:
+    agent = manager.describe(name)
+    if (agent.type, agent.principal) != (_EXTRACTING_TYPE, EVERYTHING):
+        return False
+    return "text" in map(str.lower, (agent.defaults | agent.settings).get("chain", ()))

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from pushsync_plugin.agents.tantivy import TantivyAgent
+from pushsync_plugin.errors import UsageError
 from pushsync_plugin.fulltext import finder
 from pushsync_plugin.records import Person
 from pushsync_plugin.search import (
@@ -98,7 +99,13 @@ def test_an_agent_that_omits_readers_serves_only_public_records(site, host):
     host.put("open", title="Budget")
     host.put("closed", title="Budget", read=STAFF)
     host.manager.update_agent("search", settings={"omit": "readers"})
-    assert "only public records" in switch_on(host, "search")[0]
+    site.sync()
+    with pytest.raises(SearchUnavailable, match="cannot serve restricted records"):
+        site.search("budget")
+    with pytest.raises(UsageError, match="cannot serve restricted records"):
+        switch_on(host, "search")
+    host.manager.update_agent("search", principal="anonymous")
+    assert site.found("budget") == ["open"]
     site.sync()
     assert site.found("budget") == site.found("budget", "user:ann") == ["open"]
 

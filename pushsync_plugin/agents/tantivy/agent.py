@@ -27,7 +27,8 @@ from pushsync_plugin.changes import (
 )
 from pushsync_plugin.errors import ReceiverError, describe
 from pushsync_plugin.fulltext.entries import LAYOUT, render_document
-from pushsync_plugin.fulltext.query import Answer, Query
+from pushsync_plugin.fulltext.narrowing import with_keys
+from pushsync_plugin.fulltext.query import AllOf, Answer, Query
 from pushsync_plugin.fulltext.settings import ISearchSettings
 from pushsync_plugin.records import Record
 from pushsync_plugin.settings import IAgentSettings
@@ -116,6 +117,12 @@ class TantivyAgent(DataSyncAgent):
             if self._index.label():
                 yield from held_in(self._index)
 
+    def holds(self, key: str) -> bool:
+        with self.folder.explained():
+            if self._index.label() is None:
+                return False
+            return bool(self._reader.find(Query(AllOf(), with_keys([key]), limit=0)).total)
+
     def begin_rebuild(self, token: str) -> "TantivyAgent":
         agent = type(self)(self.settings, self.context)
         agent._rebuilt = self.folder.rebuild(token)
@@ -192,8 +199,10 @@ class TantivyAgent(DataSyncAgent):
     def _purge(self) -> None:
         """Take withdrawn and overwritten text off the disk, without holding up the next cycle."""
         index = self._index
-        due = [living for living, deleted in segment_sizes(index) if deleted]
-        if not due:
+        sizes = segment_sizes(index)
+        due = [living for living, deleted in sizes if deleted]
+        # A job that was killed can leave whole segments behind, which any commit removes.
+        if not due and len(list(index.path.glob("*.store"))) == len(sizes):
             return
         last_step = index.path / "purged"
         rested = not last_step.exists() or time.time() - last_step.stat().st_mtime > PURGE_EVERY

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,6 +31,11 @@ class Label(NamedTuple):
 @dataclass(frozen=True)
 class IndexFolder:
     path: Path
+
+    @property
+    def lock(self) -> Path:
+        """It lies outside, so that it also guards the making of the index."""
+        return self.path.with_name(f"lock-{self.path.name}")
 
     def label(self) -> Label | None:
         """None if the index is not there, or not whole."""
@@ -89,6 +93,7 @@ class AgentFolder:
         for index in map(IndexFolder, self.path.glob("index-*")):
             if index not in kept:
                 index.remove()
+                index.lock.unlink(missing_ok=True)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -101,8 +106,9 @@ class AgentFolder:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+    draft = path.with_suffix(".new")
+    with draft.open("wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    os.replace(file.name, path)
+    draft.replace(path)

@@ -30,7 +30,7 @@ def sole_writer(index: IndexFolder, timeout: float) -> Iterator[None]:
         if not among_threads.acquire(timeout=timeout):
             raise busy
         stack.callback(among_threads.release)
-        file = stack.enter_context(index.path.with_name(f"lock-{index.path.name}").open("w"))
+        file = stack.enter_context(index.lock.open("w"))
         while True:
             try:
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,0 +1,72 @@
+"""The commands and the admin page."""
+
+import pytest
+
+from tests.admin.client import Admin
+from tests.cli.conftest import CommandLine
+
+
+@pytest.fixture
+def pushsync(host):
+    host.set_group("staff", ["ann"])
+    host.put("open", title="Travel policies", description="Go by <b>train</b>.")
+    host.put("closed", title="Pay policies", read=["group:staff"])
+    return CommandLine(host)
+
+
+def test_one_command_gives_a_site_search(pushsync, host):
+    assert "Search is off" in pushsync("search find policy", exits=2).output
+    assert 'Added the agent "search"' in pushsync("search on").output
+    assert "Added" not in pushsync("search on").output
+    assert host.manager.agent_names() == ["extract", "search"]
+    early = pushsync("search find policy")
+    assert "not finished filling" in early.stderr
+    pushsync("run search")
+    assert pushsync("search find policy").output == early.stdout
+    assert "Travel policies  (contribution open)" in early.stdout
+    assert pushsync.json("search find policy --as user:ann")["total"] == 2
+    [hit] = pushsync.json("search find policy -travel -h --as user:ann")["hits"]
+    assert hit["title_parts"][1] == {"text": "policies", "marked": True}
+    assert "Search is off" in pushsync("search off").output
+    assert host.manager.agent_names() == ["extract", "search"]
+
+
+def test_mistakes_are_named_and_change_nothing(pushsync, host):
+    pushsync("agent add search sqlite")
+    assert "cannot be searched" in pushsync("search on", exits=2).output
+    assert 'Did you mean "search"' in pushsync("search on serch", exits=2).output
+    assert host.manager.agent_names() == ["search"]
+    pushsync("agent add public tantivy")
+    assert "reads as anonymous" in pushsync("search on public").output
+    for line, message in {
+        "policy --as group:staf": 'Did you mean "staff"',
+        "policy --page 1001": "from 1 to 1,000",
+        "policy --jsn": "No such option",
+        "x" * 1001: "at most 1,000 characters",
+    }.items():
+        assert message in pushsync(f"search find {line}", exits=2).output
+
+
+@pytest.mark.parametrize("removal", ["agent remove search", "disable --yes"])
+def test_the_index_and_the_switch_go_with_the_agent(pushsync, host, removal):
+    pushsync("search on")
+    pushsync("run search")
+    assert (host.data_dir / "search.tantivy").exists()
+    pushsync(removal)
+    host.skew += 2
+    assert not (host.data_dir / "search.tantivy").exists()
+    pushsync("search find policy", exits=2)
+
+
+def test_the_admin_page_switches_and_tries_a_search_as_anyone(pushsync, host):
+    page = Admin(host).get().follow("Search").press("Switch search on")
+    assert "has not finished filling" in page.text
+    pushsync("run search")
+    page = page.press("Search", {"q": "policy train"})
+    assert 'the agent "search" answers' in page.text
+    assert "Go by &lt;b&gt;<mark>train</mark>&lt;/b&gt;." in page.html
+    assert "Pay policies" not in page.press("Search", {"q": "policy"}).text
+    assert "Pay policies" in page.press("Search", {"q": "policy", "as": "user:ann"}).text
+    assert "staff" in page.press("Search", {"as": "group:staf"}).error("as")
+    assert "from 1 to" in page.admin.get("/search", q="policy", page="x").error("q")
+    assert "Search is off" in page.press("Switch search off").text
