@@ -1,33 +1,55 @@
 """Where content is, by the catalog's own tables, which answer without waking any of it."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from pushsync_plugin.hosts.plone.internals import catalog_of, tables_of
 from pushsync_plugin.records import Page
 
 _AFTER_SLASH = chr(ord("/") + 1)
 
 
 class Catalog:
-    """Maps between keys and paths. A path is relative to the site, such as "/news/launch"."""
+    """Maps between keys, paths and rows. A path is relative to the site, such as "/news/launch".
+
+    A key is the UID that the catalog has. Where objects share one, as after importing a copy
+    beside its original, all but one have the key "UID@ROW".
+    """
 
     def __init__(self, site: Any) -> None:
-        tables = site.portal_catalog._catalog
-        uids = tables.indexes["UID"]
+        self._catalog = catalog = catalog_of(site.portal_catalog)
         self._site_path = "/".join(site.getPhysicalPath())
-        self._row_by_path, self._path_by_row = tables.uids, tables.paths
-        self._row_by_key, self._key_by_row = uids._index, uids._unindex
+        self._row_by_path, self._path_by_row = catalog.uids, catalog.paths
+        self._row_by_uid, self._uid_by_row = tables_of(catalog.indexes["UID"])
+
+    def row_of(self, key: str) -> int | None:
+        row = self._row_by_uid.get(key)
+        return self._stray_rows.get(key) if row is None else row
 
     def path_of(self, key: str) -> str | None:
-        row = self._row_by_key.get(key)
+        row = self.row_of(key)
         path = "" if row is None else self._path_by_row.get(row, "")
-        inside = path.startswith(f"{self._site_path}/") and _is_content(path)
+        inside = path.startswith(f"{self._site_path}/") and is_content(path)
         return path.removeprefix(self._site_path) if inside else None
 
     def key_at(self, path: str) -> str | None:
         row = self._row_by_path.get(self._site_path + path)
-        return None if row is None or not path else self._key_by_row.get(row)
+        return None if row is None or not path else self._key_of(row)
+
+    def uid_at(self, path: str) -> str | None:
+        row = self._row_by_path.get(self._site_path + path)
+        return None if row is None else self._uid_by_row.get(row)
+
+    def indexed_at(self, path: str, index: str) -> Any:
+        """What this index holds for the object, or None."""
+        row = self._row_by_path.get(self._site_path + path)
+        return tables_of(self._catalog.indexes[index]).value_by_row.get(row)
+
+    def is_disputed(self, uid: str) -> bool:
+        """Whether several objects have this UID, or have had it."""
+        return any(key.partition("@")[0] == uid for key in self._stray_rows)
 
     def walk(self, root: str | None, cursor: str | None, limit: int) -> Page:
         """The cursor is relative to the root, so that it holds when the root is moved."""
@@ -45,8 +67,31 @@ class Catalog:
         if cursor is None and (key := self.key_at(top)):
             yield "", key
         for path, row in self._rows_beneath(top, cursor or ""):
-            if _is_content(path) and (key := self._key_by_row.get(row)):
-                yield path.removeprefix(self._site_path + top), key
+            if is_content(path):
+                yield path.removeprefix(self._site_path + top), self._key_of(row)
+
+    def _key_of(self, row: int) -> str:
+        return self._stray_keys.get(row) or self._uid_by_row[row]
+
+    @cached_property
+    def _stray_keys(self) -> dict[int, str]:
+        """The rows that the UID index does not lead to.
+
+        It has one row for a UID, and drops that when any object with the UID is deleted.
+        """
+        if len(self._catalog) == self._catalog.indexes["UID"].indexSize():
+            return {}
+        keys, taken = {}, set()
+        for row in sorted(set(self._path_by_row) - set(self._row_by_uid.values())):
+            uid = self._uid_by_row.get(row, "")
+            is_free = uid and uid not in self._row_by_uid and uid not in taken
+            keys[row] = uid if is_free else f"{uid}@{row}"
+            taken.add(uid)
+        return keys
+
+    @cached_property
+    def _stray_rows(self) -> dict[str, int]:
+        return {key: row for row, key in self._stray_keys.items()}
 
     def _rows_beneath(self, top: str, after: str) -> Any:
         prefix = self._site_path + top
@@ -54,6 +99,6 @@ class Catalog:
         return self._row_by_path.items(first, last, excludemin=True, excludemax=True)
 
 
-def _is_content(path: str) -> bool:
+def is_content(path: str) -> bool:
     # Comments are catalogued too, beneath "++conversation++default".
     return "/++" not in path

@@ -5,6 +5,7 @@ only the top object is signalled, and its stored state tells whether rights or a
 """
 
 import logging
+from functools import cache
 from typing import Any
 
 import transaction
@@ -18,7 +19,9 @@ from zope.component import hooks
 from zope.proxy import removeAllProxies
 
 from pushsync_plugin import signals
-from pushsync_plugin.hosts.plone.sites import key_of, site_of
+from pushsync_plugin.hosts.plone.catalog import Catalog
+from pushsync_plugin.hosts.plone.internals import child_of, stored_state
+from pushsync_plugin.hosts.plone.sites import path_in, site_of, uid_of
 
 SENDER = "plone"
 """An add-on can send our signals too: `modified.send("plone", key=uid)`, inside its site."""
@@ -39,6 +42,7 @@ class Edits:
         self._objects: dict[Path, Any] = {}
         self._protected: set[Path] = set()
         self._written: list[tuple[Any, Any]] = []
+        self._listings: list[tuple[Any, Path, str]] = []
 
     @classmethod
     def current(cls) -> "Edits":
@@ -68,6 +72,10 @@ class Edits:
         """These objects are about to be stored, though perhaps nothing was heard of them."""
         self._written += [(site, obj) for obj in objects]
 
+    def listing_changed(self, site: Any, path: Path, uid: str) -> None:
+        """The catalog has gained or lost its entry for this path."""
+        self._listings.append((site, path, uid))
+
     def _before_commit(self) -> None:
         processQueue()  # Its own hook may come after this one.
         transaction.get().set_data(Edits, None)
@@ -89,6 +97,12 @@ class Edits:
             obj, protected = self._objects[path], path in self._protected
             if not _within(covered, path) and _signal_object(removeAllProxies(obj), protected):
                 covered.add(path)
+        catalog_of = cache(Catalog)
+        for site, path, uid in self._listings:
+            if catalog_of(site).is_disputed(uid):  # Its key may have passed to another object.
+                _send(signals.protection_changed, site, site)
+            elif not _within(covered, path):
+                _send_key(signals.protection_changed, site, uid)
         if self._written:
             heard = {getattr(obj, "_p_oid", None) for obj in self._objects.values()}
             for site, obj in self._written:
@@ -101,7 +115,7 @@ def _within(covered: set[Path], path: Path) -> bool:
 
 
 def _signal_subtree(signal: Signal, obj: Any, path: Path) -> bool:
-    if signal is signals.deleted and aq_base(aq_parent(obj)._getOb(path[-1], None)) is aq_base(obj):
+    if signal is signals.deleted and aq_base(child_of(aq_parent(obj), path[-1])) is aq_base(obj):
         signal = signals.moved  # A savepoint brought it back, and it may have been edited since.
     return _send(signal, site_of(obj), obj, deep=_has_children(obj))
 
@@ -120,26 +134,37 @@ def _signal_object(obj: Any, protected: bool) -> bool:
 
 
 def _send(signal: Signal, site: Any, obj: Any, deep: bool = False) -> bool:
-    is_site = aq_base(obj) is aq_base(site)
-    key = None if is_site else key_of(obj)
-    if site is None or not (key or is_site):
+    if site is None:
         return False
+    is_site = aq_base(obj) is aq_base(site)
+    key = None if is_site else _key_of(obj, site)
+    if key or is_site:
+        _send_key(signal, site, key, deep)
+    return bool(key or is_site)
+
+
+def _send_key(signal: Signal, site: Any, key: str | None, deep: bool = False) -> None:
     with hooks.site(site):
         signal.send(SENDER, key=key, deep=deep)
-    return True
+
+
+def _key_of(obj: Any, site: Any) -> str | None:
+    uid = uid_of(obj)
+    if uid is None or "portal_catalog" not in site:
+        return None
+    # An object that has left may have a successor at its path.
+    listed = Catalog(site).key_at(path_in(site, obj.getPhysicalPath())) or ""
+    return listed if listed.startswith(f"{uid}@") else uid
 
 
 def _changed_attributes(obj: Any) -> set[str]:
     """What this transaction changed of the object's own state. In doubt, all that matters."""
     obj = aq_base(obj)
-    connection = getattr(obj, "_p_jar", None)
-    if connection is None or not isinstance(obj, DexterityContent):
+    if getattr(obj, "_p_jar", None) is None or not isinstance(obj, DexterityContent):
         return set()
     try:
         obj._p_activate()
-        # Connection.oldstate does not work after a savepoint, and each edit form makes one.
-        before = connection._reader.getState(connection._normal_storage.load(obj._p_oid)[0])
-        after = obj.__getstate__()
+        before, after = stored_state(obj), obj.__getstate__()
         watched = [name for name in {*before, *after} if name in _SHOWN or _is_right(name)]
         return {name for name in watched if before.get(name) != after.get(name)}
     except TransientError:

@@ -1,21 +1,26 @@
-"""Hears Zope's events and the catalog's queue. `configure.zcml` connects these."""
+"""Hears Zope's events and the catalog's changes. `configure.zcml` and `patches` connect these."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from Acquisition import aq_base
 from plone.dexterity.content import DexterityContent
-from Products.CMFCore.interfaces import IIndexQueueProcessor
 from zope.component.hooks import getSite
-from zope.interface import implementer
 
 from pushsync_plugin import signals
-from pushsync_plugin.hosts.plone.edits import SENDER, Edits
-from pushsync_plugin.hosts.plone.sites import PUBLIC_URL, Annotations, site_of
+from pushsync_plugin.hosts.plone.catalog import Catalog, is_content
+from pushsync_plugin.hosts.plone.edits import SENDER, Edits, Path
+from pushsync_plugin.hosts.plone.internals import (
+    catalog_of,
+    content_behind,
+    objects_to_store,
+    tables_of,
+)
+from pushsync_plugin.hosts.plone.sites import INDEXES, PUBLIC_URL, Annotations, path_in, site_of
 from pushsync_plugin.storage.capture import gather
 
 _RIGHTS_INDEX = "allowedRolesAndUsers"
-_SETTINGS_IN_RECORDS = (PUBLIC_URL, "plone.types_use_view_action_in_listings")
+_SETTINGS_IN_RECORDS = (PUBLIC_URL, INDEXES, "plone.types_use_view_action_in_listings")
 
 
 def _gather(hint: signals.Hint) -> None:
@@ -60,7 +65,7 @@ def request_done(event: Any) -> None:
     site = site_of(getSite())
     if site is None or site._p_jar is None:
         return
-    written = site._p_jar._registered_objects
+    written = objects_to_store(site._p_jar)
     if content := [obj for obj in written if isinstance(obj, DexterityContent)]:
         Edits.current().written(site, content)
 
@@ -89,8 +94,8 @@ def group_added_or_deleted(event: Any) -> None:
 
 def _names_with_rights(site: Any) -> Any:
     catalog = site.get("portal_catalog")
-    index = None if catalog is None else catalog._catalog.indexes.get(_RIGHTS_INDEX)
-    return () if index is None else index._index
+    index = None if catalog is None else catalog_of(catalog).indexes.get(_RIGHTS_INDEX)
+    return () if index is None else tables_of(index).rows_by_value
 
 
 def setting_changed(event: Any) -> None:
@@ -98,22 +103,42 @@ def setting_changed(event: Any) -> None:
         signals.modified.send(SENDER, key=None)
 
 
-@implementer(IIndexQueueProcessor)
-class QueueListener:
+def cataloguing(
+    catalog_object: Callable[..., None],
+    tool: Any,
+    object: Any,
+    uid: str | None = None,
+    idxs: Collection[str] | None = None,
+    *more: Any,
+    **options: Any,
+) -> None:
     """Code that changes content or local roles often just reindexes, with no event."""
+    site = _site_served_by(tool)
+    obj = object if site is None else content_behind(object)
+    if site is None or not isinstance(aq_base(obj), DexterityContent):
+        return catalog_object(tool, object, uid, idxs, *more, **options)
+    path = obj.getPhysicalPath()
+    is_new = tool.getrid("/".join(path)) is None
+    catalog_object(tool, object, uid, idxs, *more, **options)
+    Edits.current().touched(obj, rights=is_new or _RIGHTS_INDEX in (idxs or ()))
+    if is_new:
+        _note_listing(site, path)
 
-    def index(self, obj: Any, attributes: Collection[str] | None = None) -> None:
-        Edits.current().touched(obj, rights=True)
 
-    def reindex(
-        self, obj: Any, attributes: Collection[str] | None = None, update_metadata: int = 1
-    ) -> None:
-        Edits.current().touched(obj, rights=_RIGHTS_INDEX in (attributes or ()))
+def uncataloguing(uncatalog_object: Callable[..., None], tool: Any, uid: str) -> None:
+    """The catalog's word for a physical path is "uid"."""
+    if (site := _site_served_by(tool)) is not None:
+        _note_listing(site, tuple(uid.split("/")))
+    uncatalog_object(tool, uid)
 
-    def unindex(self, obj: Any) -> None:
-        Edits.current().touched(obj, rights=True)
 
-    def begin(self) -> None:
-        return None
+def _note_listing(site: Any, path: Path) -> None:
+    catalog, inner = Catalog(site), path_in(site, path)
+    if inner and is_content(inner) and (uid := catalog.uid_at(inner)):
+        Edits.current().listing_changed(site, path, uid)
 
-    commit = abort = begin
+
+def _site_served_by(tool: Any) -> Any:
+    """Add-ons have catalogs of their own, of the same class."""
+    is_main = tool.getId() == "portal_catalog" and "UID" in catalog_of(tool).indexes
+    return site_of(tool) if is_main else None

@@ -17,6 +17,7 @@ from ZPublisher.HTTPRequest import FileUpload
 
 from pushsync_plugin.admin import AdminRequest, Csrf, Fragment, respond, respond_publicly
 from pushsync_plugin.hosts.plone.host import PloneHost
+from pushsync_plugin.hosts.plone.internals import authorization_of
 from pushsync_plugin.hosts.plone.jobs import look_for_sites
 from pushsync_plugin.hosts.plone.sites import PUBLIC_URL, public_url
 
@@ -91,7 +92,7 @@ class PublicRoutes(_Mount):
             request.method,
             "/".join(self._steps),
             body=request.stdin if read is None else BytesIO(read),
-            authorization=request._auth or "",
+            authorization=authorization_of(request),
             is_admin=bool(getSecurityManager().checkPermission(ManagePortal, self.context)),
         )
         return self._pass_on(answer)

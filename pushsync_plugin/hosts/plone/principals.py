@@ -8,6 +8,7 @@ from AccessControl.users import nobody
 from Acquisition import aq_base, aq_chain
 
 from pushsync_plugin.errors import PushSyncError, describe
+from pushsync_plugin.hosts.plone.internals import user_named
 
 
 class DirectoryDown(PushSyncError):
@@ -27,7 +28,7 @@ class Directory:
     def user(self, principal: str) -> Any:
         """Whom Plone would check. That is `nobody` for a principal that does not exist."""
         if principal not in self._users:
-            with _asking():
+            with self._asking():
                 found = self._find(*principal.partition(":")[::2])
             self._users[principal] = nobody if found is None else found
         return self._users[principal]
@@ -41,7 +42,7 @@ class Directory:
     def principal(self, name: str) -> str:
         """The holder of a local role, which Plone stores without saying what kind it is."""
         if name not in self._principals:
-            with _asking():
+            with self._asking():
                 self._principals[name] = f"{'group' if self._is_group(name) else 'user'}:{name}"
         return self._principals[name]
 
@@ -56,7 +57,7 @@ class Directory:
             # Plone reads every user to match nothing in particular, which takes long on a big site.
             if len(found) >= limit or (kind == "user" and not query):
                 break
-            with _asking():
+            with self._asking():
                 for match in search(max_results=limit, **{by: query}):
                     found[f"{kind}:{match['id']}"] = match.get("title") or match["id"]
         return list(found.items())[:limit]
@@ -65,7 +66,7 @@ class Directory:
         if name and kind == "group" and self._is_group(name):
             # Users and groups share one space of names, so a user of the group's name has what
             # every member has: its roles, the groups around it, and being logged in.
-            return self._pas._findUser(self._pas.plugins, name)
+            return user_named(self._pas, name)
         if name and kind == "user":
             for folder in self._user_folders:
                 if (user := folder.getUserById(name)) is not None:
@@ -76,10 +77,14 @@ class Directory:
         matches = self._pas.searchGroups(id=name, exact_match=True)
         return any(match["id"] == name for match in matches)
 
-
-@contextmanager
-def _asking() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise DirectoryDown(f"Cannot look up users and groups: {describe(error)}") from error
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise DirectoryDown(f"Cannot look up users and groups: {describe(error)}") from error
+        # After an error, pas.plugins.ldap answers for minutes as if the directory were empty.
+        for plugin in self._pas.objectValues("LDAP Plugin"):
+            if cause := getattr(plugin, "ldaperror", None):
+                plugin._p_deactivate()  # It forgets the error, so the next cycle asks again.
+                raise DirectoryDown(f"Cannot look up users and groups in LDAP: {cause}")

@@ -1,18 +1,43 @@
 """Who may read an object: Plone's View permission, and the dates by which its search hides it."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from AccessControl import getSecurityManager
 from AccessControl.PermissionRole import rolesForPermissionOn
 from plone.dexterity.content import CEILING_DATE
 from Products.CMFCore.permissions import AccessInactivePortalContent, View
 
+from pushsync_plugin.hosts.plone.internals import local_roles
 from pushsync_plugin.hosts.plone.principals import Directory
-from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Audiences
+
+SEES_INACTIVE = "permission:inactive"
+"""The grant of those who find content before its effective date and after its expiry."""
 
 _NEVER = CEILING_DATE.timeTime()
 _EVERYONE = frozenset({ANONYMOUS})
 _LOGGED_IN = "role:Authenticated"
+
+
+def visitor_grants(site: Any) -> frozenset[str]:
+    """The grants of whoever made this request, by which to filter a search of your own."""
+    return grants_of(getSecurityManager().getUser(), site)
+
+
+def grants_of(user: Any, site: Any) -> frozenset[str]:
+    """All that a user of Zope is to a record's `readers` and `audiences`."""
+    names = filter(None, (user.getId(), *getattr(user, "getGroups", tuple)()))
+    roles = rolesForPermissionOn(AccessInactivePortalContent, site.portal_catalog)
+    inactive = {SEES_INACTIVE} if user.allowed(site.portal_catalog, roles) else set()
+    return grants_for(names, user.getRoles()) | inactive
+
+
+def grants_for(names: Iterable[str], roles: Iterable[str]) -> frozenset[str]:
+    # A local role goes to a name, whether a user or a group has it.
+    named = (f"{kind}:{name}" for name in names for kind in ("user", "group"))
+    return frozenset((ANONYMOUS, *named, *(f"role:{role}" for role in roles)))
 
 
 class Access(NamedTuple):
@@ -39,9 +64,12 @@ class Rights:
         readable = self._may(View, obj) and (active or self._sees_inactive)
         return Access(readable, active, min(coming, default=None))
 
-    def readers(self, obj: Any, active: bool) -> tuple[str, ...]:
+    def readers(self, obj: Any, active: bool) -> tuple[tuple[str, ...], Audiences]:
+        """A record's `readers` and `audiences`."""
         viewers = self._holders(View, obj)
-        return tuple(sorted(viewers if active else _both(viewers, self._inactive_readers)))
+        sure = viewers if active else _both(viewers, self._inactive_readers)
+        audiences = () if sure == viewers else (tuple(sorted(viewers)), (SEES_INACTIVE,))
+        return tuple(sorted(sure)), audiences
 
     def may_send_field(self, permission: str, obj: Any) -> bool:
         """A receiver shows a record whole to all its readers, so each must have the permission."""
@@ -59,7 +87,7 @@ class Rights:
             return _EVERYONE
         if "Authenticated" in roles:
             return frozenset({_LOGGED_IN})
-        local = self._site.acl_users._getAllLocalRoles(obj)
+        local = local_roles(self._site.acl_users, obj)
         named = (self._directory.principal(name) for name, held in local.items() if roles & held)
         return frozenset((*named, *(f"role:{role}" for role in roles)))
 

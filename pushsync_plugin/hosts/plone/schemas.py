@@ -22,20 +22,26 @@ _PLACED = {
     "end": IDatetime,
     "whole_day": IBool,
     "open_end": IBool,
+    "recurrence": IText,
     "location": IText,
     "contact_name": IText,
 }
-_NOT_BODY = frozenset({"id", "title", "description", "contact_email"})
+_NOT_BODY = frozenset({"id", "title", "description", "subjects", "contact_email"})
+_ALWAYS_BODY = frozenset({"blocks", "remoteUrl"})
 
 
 @dataclass(frozen=True)
 class TypeSchema:
     readers: dict[str, Callable[[Any], Any]]
     """For each field that is used, how to read its value from an object."""
+    guarded: dict[str, Callable[[Any], Any]]
+    """The same for each field that has a read permission of its own."""
     permissions: dict[str, str | None]
-    """The fields that have a read permission of their own. None is one that does not exist."""
+    """Those permissions, by field. None is one that does not exist."""
     placed: list[str]
     body: list[str]
+    converted: dict[str, Any]
+    """The searchable fields that hold no text, such as choices and numbers."""
     files: list[str]
     """The primary field first."""
 
@@ -45,7 +51,7 @@ def describe_type(portal_type: str) -> TypeSchema:
     if main is None:
         raise LookupError(f'The content type "{portal_type}" is not installed.')
     behaviors = SCHEMA_CACHE.behavior_registrations(portal_type)
-    found = TypeSchema({}, {}, [], [], [])
+    found = TypeSchema({}, {}, {}, [], [], {}, [])
     for schema, factory in [(main, None), *((each.interface, each.factory) for each in behaviors)]:
         if schema is not None:
             _add_schema(found, schema, factory)
@@ -58,17 +64,21 @@ def _add_schema(found: TypeSchema, schema: Any, factory: Any) -> None:
         found.permissions[name] = permission and permission.title
     searchable = {name for _, name, _ in mergedTaggedValueList(schema, SEARCHABLE_KEY)}
     for name, field in getFieldsInOrder(schema):
+        if name in found.permissions:
+            found.guarded.setdefault(name, _reader(name, factory))
         if name in found.readers or name in _NOT_BODY or IPassword.providedBy(field):
             continue
         is_text = IRichText.providedBy(field) or (IText.providedBy(field) and name in searchable)
         if name in _PLACED and _PLACED[name].providedBy(field):
             found.placed.append(name)
-        elif is_text or name == "blocks":
+        elif is_text or name in _ALWAYS_BODY:
             found.body.append(name)
         elif INamedField.providedBy(field) and IPrimaryField.providedBy(field):
             found.files.insert(0, name)
         elif INamedField.providedBy(field) and not INamedImageField.providedBy(field):
             found.files.append(name)
+        elif name in searchable and not INamedField.providedBy(field):
+            found.converted[name] = field
         else:
             continue
         found.readers[name] = _reader(name, factory)

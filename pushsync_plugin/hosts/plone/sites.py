@@ -1,6 +1,6 @@
 """Finding a Plone site, and working in it where there is no request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -19,7 +19,7 @@ from Acquisition import aq_base, aq_chain, aq_get, aq_inner
 from OFS.Folder import Folder
 from plone.browserlayer.layer import mark_layer
 from plone.dexterity.content import DexterityContent
-from plone.uuid.interfaces import ATTRIBUTE_NAME
+from plone.uuid.interfaces import ATTRIBUTE_NAME, IUUID
 from Products.CMFPlone.Portal import PloneSite
 from Testing.makerequest import makerequest
 from zope.annotation.attribute import AttributeAnnotations
@@ -29,6 +29,7 @@ from zope.globalrequest import getRequest, setRequest
 from pushsync_plugin.errors import PushSyncError
 
 PUBLIC_URL = "pushsync.public_url"
+INDEXES = "pushsync.indexes"
 
 
 @dataclass(frozen=True)
@@ -101,14 +102,25 @@ def annotations(site: Any) -> Any:
     return AttributeAnnotations(aq_base(site))
 
 
-def key_of(obj: Any) -> str | None:
+def uid_of(obj: Any) -> str | None:
     """The UID of Dexterity content, and None for anything else."""
     base = aq_base(obj)
-    return getattr(base, ATTRIBUTE_NAME, None) if isinstance(base, DexterityContent) else None
+    has_uid = isinstance(base, DexterityContent) and getattr(base, ATTRIBUTE_NAME, None)
+    # On a multilingual site, a shared file has another UID in each language's folder.
+    return IUUID(obj) if has_uid else None
+
+
+def path_in(site: Any, physical_path: Sequence[str]) -> str:
+    return "".join(f"/{name}" for name in physical_path[len(site.getPhysicalPath()) :])
 
 
 def public_url(site: Any) -> str:
     return (site.portal_registry.get(PUBLIC_URL) or "").rstrip("/")
+
+
+def indexes_to_send(site: Any) -> Sequence[str]:
+    # A site has no such setting until it runs the add-on's upgrade step.
+    return site.portal_registry.get(INDEXES, ("review_state", "Creator")) or ()
 
 
 def request_address(site: Any) -> str | None:

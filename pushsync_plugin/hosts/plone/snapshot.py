@@ -4,27 +4,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
 
 from Acquisition import aq_base
+from plone.dexterity.content import DexterityContent
 from transaction.interfaces import TransientError
 from ZODB.broken import Broken
 from ZODB.POSException import StorageError
 
 from pushsync_plugin.errors import RecordError, describe
 from pushsync_plugin.host import Snapshot
+from pushsync_plugin.hosts.plone.addresses import key_for_url
 from pushsync_plugin.hosts.plone.catalog import Catalog
-from pushsync_plugin.hosts.plone.content import RecordReader
+from pushsync_plugin.hosts.plone.content import EXTRA_PARTS, RecordReader
+from pushsync_plugin.hosts.plone.internals import child_of
 from pushsync_plugin.hosts.plone.principals import Directory, DirectoryDown
-from pushsync_plugin.hosts.plone.rights import Rights
-from pushsync_plugin.hosts.plone.sites import inside, key_of, public_url
-from pushsync_plugin.records import Ancestor, Facts, Failure, Page, Record
+from pushsync_plugin.hosts.plone.rights import Rights, grants_of
+from pushsync_plugin.hosts.plone.sites import inside, uid_of
+from pushsync_plugin.records import EVERYTHING, Ancestor, Facts, Failure, Page, Record
 
 _Answer = TypeVar("_Answer")
 
 
 class PloneSnapshot(Snapshot):
     """`site` has a connection and a request of its own."""
+
+    extra_parts = EXTRA_PARTS
 
     def __init__(self, site: Any, now: float) -> None:
         self._site = site
@@ -38,6 +42,12 @@ class PloneSnapshot(Snapshot):
     def standing(self, principal: str) -> str | None:
         with inside(self._site):
             return self._directory.standing(principal)
+
+    def grants(self, principal: str) -> frozenset[str]:
+        if principal == EVERYTHING:
+            return super().grants(principal)
+        with inside(self._site):
+            return grants_of(self._directory.user(principal), self._site)
 
     def inspect(self, keys: Sequence[str], principal: str) -> dict[str, Facts | Failure]:
         return self._each(keys, principal, _Viewer.facts)
@@ -59,16 +69,8 @@ class PloneSnapshot(Snapshot):
         return list(self._site.portal_types.objectIds())
 
     def key_for_url(self, url: str) -> str | None:
-        path = unquote(urlsplit(url).path).rstrip("/")
-        for prefix in (
-            urlsplit(public_url(self._site)).path,
-            "/".join(self._site.getPhysicalPath()),
-        ):
-            page = path.removeprefix(prefix)
-            for place in (page, page.removesuffix("/view")):
-                if key := self._catalog.key_at(place):
-                    return key
-        return None
+        with inside(self._site):
+            return key_for_url(self._site, self._catalog, url)
 
     def put_back(self) -> None:
         """Editors use this connection next, so leave its cache as it was found."""
@@ -86,7 +88,7 @@ class PloneSnapshot(Snapshot):
                 if (path := self._catalog.path_of(key)) is None:
                     continue
                 try:
-                    if key_of(self._object(path)) == key:
+                    if not viewer.is_vetoed(path):
                         answers[key] = ask(viewer, path)
                 except Exception as error:
                     if _is_outage(error):
@@ -96,15 +98,15 @@ class PloneSnapshot(Snapshot):
 
     def _new_viewer(self, principal: str) -> "_Viewer":
         rights = Rights(self._site, self._directory, principal, self._now)
-        return _Viewer(self._object, rights, RecordReader(self._site, rights, self._borrow))
+        reader = RecordReader(self._site, self._catalog, rights, self._borrow, self._now)
+        return _Viewer(self._object, self._catalog, rights, reader)
 
     def _object(self, path: str) -> Any:
-        """Traversal would acquire an object of the same name from above, so this does not."""
         if path not in self._objects:
             above, _, name = path.rpartition("/")
-            parent = self._object(above)
-            holds = hasattr(type(aq_base(parent)), "hasObject") and parent.hasObject(name)
-            obj = parent._getOb(name) if holds else None
+            obj = child_of(self._object(above), name)
+            if obj is None:
+                raise RecordError("The catalog lists it, but it is not there. Rebuild the catalog.")
             kind = type(aq_base(obj))
             if issubclass(kind, Broken):
                 raise RecordError(f"The class {kind.__module__}.{kind.__name__} is not installed.")
@@ -130,35 +132,50 @@ class _Lineage:
 class _Viewer:
     """One principal's answers, by path. What siblings share is worked out once."""
 
-    def __init__(self, find: Callable[[str], Any], rights: Rights, reader: RecordReader) -> None:
+    def __init__(
+        self, find: Callable[[str], Any], catalog: Catalog, rights: Rights, reader: RecordReader
+    ) -> None:
+        self._catalog = catalog
         self.rights = rights
         self._find = find
         self._reader = reader
         self._facts: dict[str, Facts] = {}
         self._lineages = {"": _Lineage()}
 
+    def is_vetoed(self, path: str) -> bool:
+        return self._reader.hooks.vetoes(self._content(path))
+
     def facts(self, path: str) -> Facts:
         if path not in self._facts:
-            obj, above = self._find(path), self._lineage(_parent(path))
+            obj, above = self._content(path), self._lineage(_parent(path))
             access = self.rights.access(obj)
+            readers, audiences = self.rights.readers(obj, access.active)
+            moves_on_at = self._reader.moves_on_at(obj)
             self._facts[path] = Facts(
                 type=obj.portal_type,
                 ancestors=above.keys,
                 readable=access.readable,
-                readers=self.rights.readers(obj, access.active),
+                readers=readers,
+                audiences=audiences,
                 hidden=above.hidden,
-                changes_at=_sooner(above.changes_at, access.changes_at),
+                changes_at=_sooner(above.changes_at, access.changes_at, moves_on_at),
             )
         return self._facts[path]
 
     def record(self, path: str) -> Record:
-        shown, readers = self._lineage(_parent(path)).shown, self.facts(path).readers
-        return self._reader.record(self._find(path), path, shown, readers)
+        shown = self._lineage(_parent(path)).shown
+        return self._reader.record(self._content(path), path, shown, self.facts(path))
+
+    def _content(self, path: str) -> Any:
+        obj = self._find(path)
+        if not isinstance(aq_base(obj), DexterityContent):
+            raise RecordError("It is in the catalog, but it is not Dexterity content.")
+        return obj
 
     def _lineage(self, path: str) -> _Lineage:
         if path not in self._lineages:
             obj, lineage = self._find(path), self._lineage(_parent(path))
-            if key := key_of(obj):
+            if key := self._catalog.key_at(path) or uid_of(obj):
                 shown, changes_at = self._as_ancestor(key, obj)
                 lineage = _Lineage(
                     keys=(*lineage.keys, key),
@@ -172,7 +189,8 @@ class _Viewer:
     def _as_ancestor(self, key: str, obj: Any) -> tuple[Ancestor | None, float | None]:
         try:
             access = self.rights.access(obj)
-            return self._reader.ancestor(key, obj) if access.readable else None, access.changes_at
+            shown = access.readable and not self._reader.hooks.vetoes(obj)
+            return self._reader.ancestor(key, obj) if shown else None, access.changes_at
         except Exception as error:
             if _is_outage(error):
                 raise

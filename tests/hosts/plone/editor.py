@@ -20,7 +20,7 @@ from zope.lifecycleevent import modified
 
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.profile import PACKAGE
-from pushsync_plugin.hosts.plone.sites import PUBLIC_URL, key_of
+from pushsync_plugin.hosts.plone.sites import PUBLIC_URL, uid_of
 
 PUBLIC_ADDRESS = "https://www.example.org/portal"
 
@@ -87,7 +87,7 @@ class Editor:
 
     def clear(self):
         with self.editing() as site:
-            for name in [name for name in site.objectIds() if key_of(site[name])]:
+            for name in [name for name in site.objectIds() if uid_of(site[name])]:
                 site._delObject(name)
             for brain in list(site.portal_catalog.unrestrictedSearchResults(path="/Plone")):
                 if brain.getPath() != "/Plone":  # A broken object cannot remove its own entry.

@@ -81,6 +81,29 @@ def test_whole_days_and_open_ends_have_the_times_that_plone_shows(editor, job, f
         assert (record.start, record.end) == (shown.start, shown.end)
 
 
+def test_a_weekly_event_moves_on_to_its_next_occurrence(editor, job, monkeypatch):
+    vienna = pytz.timezone("Europe/Vienna")
+    first = vienna.localize(datetime(2031, 3, 20, 9))
+    fields = {"start": first, "end": first.replace(hour=10)}
+    key = editor.add("club", type="Event", recurrence="RRULE:FREQ=WEEKLY;COUNT=3", **fields)
+    held = job.add_agent(ANONYMOUS)
+    for days, start in (
+        (-1, "03-20T09:00:00+01"),
+        (1, "03-27T09:00:00+01"),
+        (90, "04-03T09:00:00+02"),
+    ):
+        monkeypatch.setattr(editor.host, "now", lambda days=days: first.timestamp() + days * 86400)
+        assert held()[key].start.isoformat() == f"2031-{start}:00"
+
+
+def test_modified_is_current_though_nothing_else_changed(editor, job):
+    key, held = editor.folder("folder"), job.add_agent(ANONYMOUS)
+    for change in (lambda: editor.add("child", key), lambda: editor.edit(key, rights="Ours")):
+        before = held()[key].modified
+        change()
+        assert before < held()[key].modified == load(job, key).modified
+
+
 def test_volto_blocks_are_read_in_the_order_of_the_page(editor, job):
     def slate(*pieces):
         return [{"type": "p", "children": [{"text": piece} for piece in pieces]}]
@@ -90,6 +113,7 @@ def test_volto_blocks_are_read_in_the_order_of_the_page(editor, job):
         "c": {"@type": "slateTable", "table": {"rows": [{"cells": cells}]}},
         "b": {"@type": "gridBlock", "blocks": {"x": {"@type": "slate", "plaintext": "Nested"}}},
         "a": {"@type": "slate", "value": slate("Fir", "st")},
+        "e": {"@type": "slate", "value": [{"children": [None]}, None, {"children": None}]},
         "d": {"@type": "teaser", "title": "Another page, perhaps private"},
     }
     editor.define_type("Composed", behaviors=["volto.blocks"])

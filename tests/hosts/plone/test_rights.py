@@ -9,8 +9,9 @@ from DateTime import DateTime
 from Products.PlonePAS.plugins.group import GroupManager
 
 from pushsync_plugin.errors import PushSyncError
+from pushsync_plugin.hosts.plone.rights import visitor_grants
 from pushsync_plugin.hosts.plone.sites import inside
-from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING, grants_match
 from tests.hosts.plone.editor import find
 
 USERS = ["ann", "bo", "cy"]
@@ -121,21 +122,19 @@ class RandomEditor:
 
 
 def ask_plone(editor, name):
-    """The titles that this user may view and would find, and the names that stand for the user."""
+    """The titles that this user may view and would find, and the grants of the user's request."""
     with editor.editing() as site:
         root_users, catalog = site.getPhysicalRoot().acl_users, site.portal_catalog
         if name is None:
-            user, names = root_users._createAnonymousUser(root_users.plugins), set()
+            user = root_users._createAnonymousUser(root_users.plugins)
         else:
             user = site.acl_users.getUserById(name) or root_users.getUserById(name)
-            names = {f"user:{name}", *(f"group:{group}" for group in user.getGroups())}
-            names |= {f"role:{role}" for role in user.getRoles()}
         with inside(site, user):
             dates = {} if catalog.allow_inactive({}) else {"effectiveRange": DateTime()}
             found = catalog._catalog.searchResults(path="/Plone", **dates)
             objects = [b._unrestrictedGetObject() for b in found if b.getPath() != "/Plone"]
             may = getSecurityManager().checkPermission
-            return {o.UID(): o.Title() for o in objects if may("View", o)}, names | {ANONYMOUS}
+            return {o.UID(): o.Title() for o in objects if may("View", o)}, visitor_grants(site)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -154,7 +153,7 @@ def test_each_receiver_holds_what_plone_lets_its_principal_read(editor, job, see
         active = set(site.content(effectiveRange=DateTime()).values())
         views = set()
         for principal, name in PEOPLE.items():
-            titles, names = ask_plone(editor, name)
+            titles, grants = ask_plone(editor, name)
             held = receivers[principal]()
             assert {key: record.title for key, record in held.items()} == titles, principal
             for key, record in held.items():
@@ -164,11 +163,45 @@ def test_each_receiver_holds_what_plone_lets_its_principal_read(editor, job, see
                 assert paths[key].removeprefix("/Plone") in record.url
             # A search that filters by `readers` shows no more than Plone, and as much of all
             # that is within its dates.
-            by_readers = {key for key, record in everything.items() if names & {*record.readers}}
+            by_readers = {key for key, record in everything.items() if grants & {*record.readers}}
             assert titles.keys() & active <= by_readers <= titles.keys(), principal
+            for each in (grants, job.ask("grants", principal)):
+                matched = {key for key, record in everything.items() if grants_match(each, record)}
+                assert matched == titles.keys(), principal
             views.add(frozenset(titles))
         differing = max(differing, len(views))
     assert differing >= 4, "The principals were too alike to prove much."
+
+
+def test_an_expired_page_is_found_by_who_has_one_right_by_group_and_one_by_role(editor, job):
+    key = editor.add("plan", state="private", expiration_date=DateTime() - 1)
+    for name, *roles in (("both", "Curator"), ("viewer",), ("curator", "Curator")):
+        with editor.editing() as site:
+            site._addRole("Curator")
+            site.manage_role("Curator", ["Access inactive portal content"])
+            site.acl_users.portal_role_manager.updateRolesList()
+        editor.add_user(name, *roles)
+    editor.set_members("staff", "both", "viewer")
+    editor.share(key, "staff", "Reader")
+    record = job.add_agent(EVERYTHING)()[key]
+    names = ("both", "viewer", "curator")
+    found = [name for name in names if grants_match(job.ask("grants", f"user:{name}"), record)]
+    assert found == [name for name in names if key in ask_plone(editor, name)[0]] == ["both"]
+    with editor.editing() as site:
+        site.manage_role("Curator", [])
+
+
+def test_a_group_reads_an_intranet_once_it_has_the_role_member(editor, job):
+    with editor.editing() as site:
+        site.portal_workflow.setChainForPortalTypes(["News Item"], ["intranet_workflow"])
+    key = editor.add("memo", type="News Item", state="internally_published")
+    editor.set_members("staff")
+    held = job.add_agent("group:staff")
+    assert key not in held()
+    with editor.editing() as site:
+        site.portal_groups.editGroup("staff", roles=["Member"])
+        site.portal_workflow.setChainForPortalTypes(["News Item"], "(Default)")
+    assert key in held()
 
 
 def test_effective_and_expiry_dates_take_effect_with_no_edit(editor, job, monkeypatch):

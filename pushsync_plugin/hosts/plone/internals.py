@@ -1,0 +1,102 @@
+"""Every private attribute of Zope and Plone that pushsync relies on, checked when Zope starts."""
+
+from contextlib import closing
+from io import BytesIO
+from typing import Any, NamedTuple
+
+import ZODB
+from plone.app.textfield.value import RichTextValue
+from plone.indexer.wrapper import IndexableObjectWrapper
+from Products.PlonePAS import pas
+from Products.PluggableAuthService.PluggableAuthService import PluggableAuthService
+from Products.PluginIndexes.UUIDIndex.UUIDIndex import UUIDIndex
+from Products.ZCatalog.Catalog import Catalog
+from Products.ZCatalog.ZCatalog import ZCatalog
+from ZPublisher.HTTPRequest import HTTPRequest
+
+from pushsync_plugin.errors import PushSyncError
+
+SEARCH_ONE_INDEX = "_search_index"
+"""The method with which a catalog narrows its result by one index."""
+
+
+class IndexTables(NamedTuple):
+    rows_by_value: Any
+    value_by_row: Any
+
+
+def catalog_of(tool: Any) -> Any:
+    """The catalog inside `portal_catalog`. It numbers its entries, which we call rows."""
+    return tool._catalog
+
+
+def tables_of(index: Any) -> IndexTables:
+    return IndexTables(index._index, index._unindex)
+
+
+def child_of(parent: Any, name: str) -> Any:
+    """Traversal would acquire an object of the same name from above, so this does not."""
+    holds = hasattr(type(parent.aq_base), "hasObject") and parent.hasObject(name)
+    return parent._getOb(name) if holds else None
+
+
+def content_behind(obj: Any) -> Any:
+    """Code may hand the catalog an object that is already wrapped for its indexers."""
+    return obj._getWrappedObject() if isinstance(obj, IndexableObjectWrapper) else obj
+
+
+def stored_state(obj: Any) -> dict[str, Any]:
+    # Connection.oldstate does not work after a savepoint, and each edit form makes one.
+    connection = obj._p_jar
+    return connection._reader.getState(connection._normal_storage.load(obj._p_oid)[0])
+
+
+def objects_to_store(connection: Any) -> list[Any]:
+    return connection._registered_objects
+
+
+def local_roles(users: Any, obj: Any) -> dict[str, set[str]]:
+    """By user or group, with those that it inherits."""
+    return users._getAllLocalRoles(obj)
+
+
+def user_named(users: Any, name: str) -> Any:
+    """With the groups and roles of that name, whether or not there is such a user."""
+    return users._findUser(users.plugins, name)
+
+
+def holder_of(value: Any) -> Any:
+    """The object in which a field's value is stored."""
+    return value._raw_holder if isinstance(value, RichTextValue) else value
+
+
+def authorization_of(request: Any) -> str:
+    return request._auth or ""
+
+
+def check() -> None:
+    """A release without one of them would otherwise lose edits, long after the upgrade."""
+    request = HTTPRequest(BytesIO(), {"SERVER_URL": "http://localhost"}, None)
+    with closing(ZODB.DB(None)) as db, closing(db.open()) as connection:
+        needed = (
+            (ZCatalog("catalog"), "_catalog"),
+            (Catalog(), SEARCH_ONE_INDEX),
+            (UUIDIndex("UID"), "_index _unindex"),
+            (connection, "_reader _normal_storage _registered_objects"),
+            (PluggableAuthService(), "_findUser _getOb"),
+            (IndexableObjectWrapper, "_getWrappedObject"),
+            (pas, "_getAllLocalRoles"),
+            (RichTextValue(""), "_raw_holder"),
+            (request, "_auth"),
+        )
+        missing = [
+            name for sample, names in needed for name in names.split() if not hasattr(sample, name)
+        ]
+    if missing:
+        raise PushSyncError(
+            f"pushsync does not work with this release of Plone, which lacks {', '.join(missing)}. "
+            "Upgrade pushsync, or go back to the earlier Plone."
+        )
+
+
+check()
