@@ -1,13 +1,14 @@
 PLONE_VENV := .venv-plone
+PLONE_PACKAGES := chromium postgresql libldap-dev libsasl2-dev
 SUITES += test-plone
 
 .PHONY: test-plone
 
 $(PLONE_VENV)/installed: setup.py make/plone.mk
-	command -v chromium >/dev/null || { apt-get update -qq && apt-get install -qqy chromium; }
+	dpkg -s $(PLONE_PACKAGES) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qqy $(PLONE_PACKAGES); }
 	test -x $(PLONE_VENV)/bin/python || $(PYTHON) -m venv $(PLONE_VENV)
 	$(PLONE_VENV)/bin/pip install --quiet --editable ".[plone,testing,processing,celery]" \
-		playwright pytest-timeout RelStorage Products.ZODBMountPoint
+		playwright pytest-timeout aiosmtpd pas.plugins.ldap psycopg2-binary RelStorage Products.ZODBMountPoint
 	touch $@
 
 test-plone: $(PLONE_VENV)/installed

@@ -11,7 +11,7 @@ from pushsync_plugin.cycle.receiver.version_note import forget_versions
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.jobs import look_for_sites
 from pushsync_plugin.hosts.plone.profile import PACKAGE, note_public_url
-from pushsync_plugin.hosts.plone.sites import annotations, request_address, site_of
+from pushsync_plugin.hosts.plone.sites import PUBLIC_URL, annotations, request_address, site_of
 
 
 def install(setup: Any) -> None:
@@ -19,6 +19,13 @@ def install(setup: Any) -> None:
     note_public_url(site, request_address(site))
     enabling.install(annotations(site))
     transaction.get().addAfterCommitHook(lambda committed: look_for_sites())
+
+
+def upgrade(setup: Any) -> None:
+    registry = site_of(setup).portal_registry
+    address = registry[PUBLIC_URL]  # The import would forget it.
+    setup.runImportStepFromProfile(f"profile-{PACKAGE}:default", "plone.app.registry", False)
+    registry[PUBLIC_URL] = address
 
 
 def uninstall(setup: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from AccessControl import getSecurityManager
 from AccessControl.PermissionRole import rolesForPermissionOn
+from Acquisition import aq_base
 from plone.dexterity.content import CEILING_DATE
 from Products.CMFCore.permissions import AccessInactivePortalContent, View
 
@@ -28,7 +29,8 @@ def visitor_grants(site: Any) -> frozenset[str]:
 
 def grants_of(user: Any, site: Any) -> frozenset[str]:
     """All that a user of Zope is to a record's `readers` and `audiences`."""
-    names = filter(None, (user.getId(), *getattr(user, "getGroups", tuple)()))
+    groups = user.getGroups() if hasattr(aq_base(user), "getGroups") else ()
+    names = filter(None, (user.getId(), *groups))
     roles = rolesForPermissionOn(AccessInactivePortalContent, site.portal_catalog)
     inactive = {SEES_INACTIVE} if user.allowed(site.portal_catalog, roles) else set()
     return grants_for(names, user.getRoles()) | inactive

@@ -29,6 +29,7 @@ class PloneSnapshot(Snapshot):
     """`site` has a connection and a request of its own."""
 
     extra_parts = EXTRA_PARTS
+    loads_at_once = 100
 
     def __init__(self, site: Any, now: float) -> None:
         self._site = site

@@ -26,7 +26,7 @@ def test_a_file_that_languages_share_is_sent_for_each(zope):
     editor = Editor("Babel")
     editor.set_public_url()
     with editor.editing() as site:
-        site.portal_languages.supported_langs = ["en", "de"]
+        site.portal_registry["plone.available_languages"] = ["en", "de"]
         SetupMultilingualSite().setupSite(site)
     job = Job(editor.host)
     held = job.add_agent(EVERYTHING)
@@ -92,6 +92,7 @@ def test_an_entry_that_cannot_be_a_record_is_listed_with_the_cause(editor, job):
     held, failed = export(job)
     with editor.editing() as site:
         site._delOb("relic")
+        site.portal_catalog.uncatalog_object("/Plone/relic")
     assert (held, sorted(failed.values())) == (
         {},
         [

@@ -10,6 +10,7 @@ from pushsync_plugin.errors import UsageError
 from pushsync_plugin.hosts.plone.command import open_host
 from pushsync_plugin.hosts.plone.profile import PACKAGE
 from tests.hosts.plone.instance import BIN, eventually, free_port, rest
+from tests.hosts.plone.postgresql import postgresql
 from tests.receivers.webhook import WebhookReceiver
 
 
@@ -24,8 +25,13 @@ def through_zeo(instance):
 
 
 @contextmanager
-def through_relstorage(instance):
-    adapter = f"<sqlite3>\ndata-dir {instance.home}/var/sql\n</sqlite3>"
+def through_postgresql(instance):
+    with postgresql() as dsn:
+        _move_to_relstorage(instance, f"<postgresql>\ndsn {dsn}\n</postgresql>")
+        yield
+
+
+def _move_to_relstorage(instance, adapter):
     options = f"keep-history false\nblob-dir {instance.home}/var/blob-cache"
     storage = f"<relstorage>\n{options}\n{adapter}\n</relstorage>"
     source = ZODB.config.storageFromString(instance.file_storage)
@@ -33,14 +39,13 @@ def through_relstorage(instance):
     with closing(source), closing(target):
         target.copyTransactionsFrom(source)
     instance.store_in(storage, imports="%import relstorage")
-    yield
 
 
 def succeeds(result):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("shared", [through_zeo, through_relstorage])
+@pytest.mark.parametrize("shared", [through_zeo, through_postgresql])
 def test_a_worker_sends_what_zope_commits(instance, shared):
     environment = os.environ | {"PUSHSYNC_PUBLIC_URL": "https://www.example.org"}
     with shared(instance), instance.serving() as url, WebhookReceiver() as receiver:

@@ -93,7 +93,7 @@ def test_chosen_indexes_are_sent_and_guarded_fields_stay_guarded(editor, job, re
         site.portal_registry[INDEXES] = [*added, "misspelt"]
     assert held()[course].extra["topics"] == ["optics", "lasers"]
     assert "failed" not in repr(held()[course]).lower()
-    assert held()[page].extra.keys() == {"created", "modified", "effective", "words"}
+    assert held()[page].extra.keys() == {"created", "modified", "words"}
     with editor.editing() as site:
         site["course"].manage_permission("View", ["Manager"], acquire=False)
         site["course"].reindexObjectSecurity()

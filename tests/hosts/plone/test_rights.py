@@ -175,11 +175,11 @@ def test_each_receiver_holds_what_plone_lets_its_principal_read(editor, job, see
 
 def test_an_expired_page_is_found_by_who_has_one_right_by_group_and_one_by_role(editor, job):
     key = editor.add("plan", state="private", expiration_date=DateTime() - 1)
+    with editor.editing() as site:
+        site._addRole("Curator")
+        site.manage_role("Curator", ["Access inactive portal content"])
+        site.acl_users.portal_role_manager.updateRolesList()
     for name, *roles in (("both", "Curator"), ("viewer",), ("curator", "Curator")):
-        with editor.editing() as site:
-            site._addRole("Curator")
-            site.manage_role("Curator", ["Access inactive portal content"])
-            site.acl_users.portal_role_manager.updateRolesList()
         editor.add_user(name, *roles)
     editor.set_members("staff", "both", "viewer")
     editor.share(key, "staff", "Reader")
