@@ -24,7 +24,11 @@ from pushsync_plugin.fulltext.query import (
 
 _MOST_HITS = 10_000
 _DATE = f"{ENTRY}.{DATE_FIELD}"
-_ORDERS = {"relevance": {"_score": "desc"}, "newest": {_DATE: "desc"}, "oldest": {_DATE: "asc"}}
+_ORDERS = {
+    "relevance": {"_score": {"order": "desc"}},
+    "newest": {_DATE: {"order": "desc"}},
+    "oldest": {_DATE: {"order": "asc"}},
+}
 # Replicas score a little differently, and one preference keeps pages from overlapping.
 SEARCH = (
     "_search?allow_partial_search_results=false&preference=pushsync"

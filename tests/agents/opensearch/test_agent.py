@@ -261,7 +261,8 @@ def test_the_halves_of_a_large_batch_have_their_own_outcomes(sender_with):
 
 
 def test_a_request_that_is_too_large_is_split(sender_with):
-    with answering_bulks([(413, {}), items((201, None)), (413, {})]) as url:
+    trial = items((409, "version_conflict_engine_exception"))
+    with answering_bulks([(413, {}), items((201, None)), (413, {}), trial]) as url:
         outcomes = sender_with(url=url).send(talk("a"), talk("b"))
     assert (outcomes["a"], type(outcomes["b"])) == (DELIVERED, Refused)
 
