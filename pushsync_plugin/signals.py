@@ -3,7 +3,9 @@
 Send them inside the editor's transaction: `modified.send(app, key="talk-1")`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import NamedTuple
 
@@ -32,6 +34,17 @@ class Hint(NamedTuple):
 RECHECK_EVERYTHING = Hint(protection_changed.name, None, True)
 
 _ALWAYS_DEEP = frozenset({moved.name, deleted.name, protection_changed.name})
+_unheard_key: ContextVar[str | None] = ContextVar("unheard_key", default=None)
+
+
+@contextmanager
+def unheard_edit(key: str) -> Iterator[None]:
+    """Ignore `modified` for this key in this thread, while the plugin itself changes the object."""
+    token = _unheard_key.set(key)
+    try:
+        yield
+    finally:
+        _unheard_key.reset(token)
 
 
 class Listener:
@@ -62,7 +75,8 @@ class Listener:
             signal.disconnect(receiver)
 
     def _hear(self, signal: str, sender: object, *, key: object, deep: bool = False) -> None:
-        if not self._hears(sender):
+        is_our_own = signal == modified.name and str(key) == _unheard_key.get()
+        if is_our_own or not self._hears(sender):
             return
         if key is None:
             self._gather(Hint(signal, None, True))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -16,62 +16,63 @@ from pushsync_plugin.distributed import celery_workers
 from pushsync_plugin.errors import AgentUnavailable, ReceiverError, SettingError, describe
 from pushsync_plugin.fields import ByteSize, Seconds, Words
 from pushsync_plugin.parsing.rules import parse_rule
-from pushsync_plugin.processing.chain import Chain, Limits, Processed
-from pushsync_plugin.processing.keeper import Keeper
+from pushsync_plugin.processing.chain import Chain, Extractions, Limits, Processed
+from pushsync_plugin.processing.delivery import Delivery
 from pushsync_plugin.processing.registry import load_processor
 from pushsync_plugin.processing.remote import on_workers
-from pushsync_plugin.processing.write_back import deliver
+from pushsync_plugin.processing.storage import ChainStorage
 from pushsync_plugin.records import Record
 from pushsync_plugin.settings import IAgentSettings, fields_of
 
 LONGEST_CHAIN = 10
-_KEPT_AT_ONCE = 32
+_STORED_AT_ONCE = 32
+_STORED_EVERY = 0.5
 _COMMON = fields_of(IAgentSettings)
 
 
 class IProcessorsSettings(IAgentSettings):
-    chain = Words(
+    chain: tuple[str, ...] = Words(
         title="Processors",
         description='The processors, in the order in which they run. See "pushsync processors".',
         default=("text", "language"),
     )
-    run_on = schema.Choice(
+    run_on: str = schema.Choice(
         title="Where they run",
         description="In threads beside the job, or on Celery workers.",
         values=("threads", "celery"),
         default="threads",
     )
-    parallel = schema.Int(
+    parallel: int = schema.Int(
         title="Records at once",
         description="How many threads there are, or how many records are with Celery at a time.",
         default=2,
         min=1,
         max=256,
     )
-    memory = ByteSize(
+    memory: int = ByteSize(
         title="Memory limit",
         description="A record for which a processor needs more than this fails.",
         default=1_000_000_000,
         min=50_000_000,
         max=10**12,
     )
-    max_file_size = ByteSize(
+    max_file_size: int = ByteSize(
         title="Largest file",
         description="A record whose file a processor needs fails if the file is larger.",
         default=1_000_000_000,
         min=1,
     )
-    timeout = Seconds(
+    timeout: float = Seconds(
         title="Time-out",
         description="Seconds that one processor may take for one record, which then fails.",
         default=_COMMON["timeout"].default,
         min=_COMMON["timeout"].min,
         max=_COMMON["timeout"].max,
     )
-    batch = schema.Int(
+    batch: int = schema.Int(
         title="Batch size",
         description="Most records processed before newer edits get their turn.",
-        default=_KEPT_AT_ONCE,
+        default=_STORED_AT_ONCE,
         min=1,
         max=_COMMON["batch"].max,
     )
@@ -81,11 +82,14 @@ class ProcessorsAgent(DataSyncAgent):
     title = "A chain of processors, which fill in fields such as a file's text and its language"
     schema = IProcessorsSettings
     connection_fields = ("run_on", "parallel", "memory", "max_file_size")
-    keeper: Keeper
+    failures_are_losses = False
+    stays_in_site = True
+    settings: IProcessorsSettings
+    storage: ChainStorage
     """Given by the enricher, when the agent is made."""
 
     @classmethod
-    def check_settings(cls, settings: Any) -> None:
+    def check_settings(cls, settings: IProcessorsSettings) -> None:
         if not 0 < len(settings.chain) <= LONGEST_CHAIN:
             raise SettingError("chain", f"A chain has 1 to {LONGEST_CHAIN} processors.")
         try:
@@ -121,40 +125,46 @@ class ProcessorsAgent(DataSyncAgent):
         outcomes: dict[str, Outcome] = {}
         done: dict[str, Any] = {change.key: None for change in changes if change.is_withdrawal}
         left = Unavailable("The batch took too long. The rest follows in smaller ones.")
+        due = time.monotonic() + _STORED_EVERY
         try:
             try:
                 for key, processed in self._process(records):
                     done[key] = records[key], processed
-                    if len(done) >= _KEPT_AT_ONCE:
+                    if len(done) >= _STORED_AT_ONCE or time.monotonic() > due:
                         some, done = done, {}
-                        outcomes |= deliver(self.keeper, self._chain, some)
+                        outcomes |= Delivery(self.storage, self._chain, some).run()
+                        due = time.monotonic() + _STORED_EVERY
             finally:
                 if done:
-                    outcomes |= deliver(self.keeper, self._chain, done)
+                    outcomes |= Delivery(self.storage, self._chain, done).run()
         except Exception as error:
             left = Unavailable(describe(error))
         return {change.key: outcomes.get(change.key, left) for change in changes}
+
+    def check_acceptance(self, version: int) -> None:
+        """A damaged file says nothing of the others."""
 
     def test(self) -> str:
         next(self.listing(), None)
         ready = f"The processors are installed: {', '.join(self._chain.processors)}."
         if self.settings.run_on != "celery":
             return ready
-        workers = celery_workers(self.keeper.host)
+        workers = celery_workers(self.storage.host)
         from pushsync_plugin.distributed.serving import introduce
 
         return f"{ready} A worker answered: {workers.call(introduce, {}, patience=10)}."
 
     def listing(self) -> Iterator[Held]:
         try:
-            yield from map(Held, self.keeper.keys())
+            yield from map(Held, self.storage.keys())
         except Exception as error:
             raise ReceiverError(describe(error)) from error
 
     def _process(self, records: dict[str, Record]) -> Iterator[tuple[str, Processed]]:
         """As many as can be done before the job stops, or takes this agent to hang."""
-        spare = PATIENCE - len(self._chain.processors) - 2
+        spare = PATIENCE - sum(each.timeouts for each in self._chain.processors.values()) - 2
         deadline = time.monotonic() + spare * self.settings.timeout
+        extractions = Extractions(self.storage.extracted)
 
         def in_time(_: Record) -> bool:
             return time.monotonic() < deadline and self.context.may_send()
@@ -162,13 +172,15 @@ class ProcessorsAgent(DataSyncAgent):
         def here(record: Record) -> Processed | None:
             if not in_time(record):
                 return None
-            return self._chain.run(record, self.keeper.kept([record.key])[record.key])
+            return self._chain.run(
+                record, self.storage.entries([record.key])[record.key], extractions
+            )
 
         local = [*records.values()]
         if self.settings.run_on == "celery" and records:
             waiting, local = takewhile(in_time, local), []
             for key, answer in on_workers(
-                self.keeper, self._chain, waiting, self.settings.parallel
+                self.storage, self._chain, waiting, self.settings.parallel
             ):
                 if answer:
                     yield key, answer
@@ -176,8 +188,9 @@ class ProcessorsAgent(DataSyncAgent):
                     local.append(records[key])
         threads = ThreadPoolExecutor(self.settings.parallel, "pushsync processor")
         try:
-            for record, processed in zip(local, threads.map(here, local), strict=True):
-                if processed:
-                    yield record.key, processed
+            keys = {threads.submit(here, record): record.key for record in local}
+            for future in as_completed(keys):
+                if processed := future.result():
+                    yield keys[future], processed
         finally:
             threads.shutdown(cancel_futures=True)

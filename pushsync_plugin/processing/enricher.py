@@ -1,40 +1,75 @@
-"""Brings processors' results into the records that an agent loads."""
+"""Where processors meet the cycle: it brings results into the records that an agent loads."""
 
+import html
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
+import orjson
+
 from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.cycle.intake.requests import Recheck
+from pushsync_plugin.formats.json import as_document
 from pushsync_plugin.host import Host
 from pushsync_plugin.processing.agent import ProcessorsAgent
-from pushsync_plugin.processing.keeper import Keeper
-from pushsync_plugin.processing.shelves import completed, drop_shelf, shelves
+from pushsync_plugin.processing.results import is_empty, valid_results, with_results
+from pushsync_plugin.processing.storage import ChainStorage
+from pushsync_plugin.processing.stored import all_results, as_edited, has_results, has_write_times
+from pushsync_plugin.processing.write_back import erase_all
 from pushsync_plugin.records import Failure, Record
-from pushsync_plugin.storage.session import Session
-from pushsync_plugin.storage.store import Store, find_store
+from pushsync_plugin.storage.opening import open_store
+from pushsync_plugin.storage.store import Store
+
+Loaded = Mapping[str, Record | Failure]
 
 
 def join(
-    host: Host, store: Store, agent_id: str, agent: DataSyncAgent
-) -> Callable[[Mapping[str, Record | Failure]], Mapping[str, Record | Failure]]:
-    is_chain = isinstance(agent, ProcessorsAgent)
+    host: Host, store: Store | None, agent_id: str, agent: DataSyncAgent
+) -> Callable[[Loaded], Loaded]:
     if isinstance(agent, ProcessorsAgent):
-        agent.keeper = Keeper(host, agent_id)
-    return partial(_complete, host, store, not is_chain)
+        agent.storage = ChainStorage(host, agent_id)
+    return partial(_enrich, host, store, agent)
 
 
 def leave(host: Host, store: Store, agent_id: str) -> None:
-    drop_shelf(store, agent_id)
+    """A chain's results go with it, from the host and from the other agents' receivers."""
+    if has_results(store, agent_id):
+        erase_all(ChainStorage(host, agent_id))
+        for agent in store.agents.values():
+            Recheck().post(store, agent, host.now())
 
 
-def _complete(
-    host: Host, store: Store | None, fill: bool, records: Mapping[str, Record | Failure]
-) -> Mapping[str, Record | Failure]:
-    """Without `fill`, as for a chain, the records are only rid of what was written back."""
-    if not records or not store or not (earlier := shelves(store)):
-        return records
-    # A mark is made before its write-back and dropped after the next. The host's snapshot lies
-    # between the agent's view and this one, so one of the two has each mark that matters.
-    with Session(host.db) as session:
-        store = find_store(host.container(session.connection))
-        later = [*shelves(store).values()] if store else []
-        return completed(records, [*earlier.values(), *later], later if fill else [])
+def _enrich(host: Host, earlier: Store | None, agent: DataSyncAgent, loaded: Loaded) -> Loaded:
+    if not loaded or earlier is None or not _has_had_chains(earlier):
+        return loaded
+    # A checksum is stored before its write-back and dropped after the next. The host's snapshot
+    # lies between the agent's view and this one, so one of the two has each that matters.
+    with open_store(host) as (_, later):
+        found = {key: record for key, record in loaded.items() if isinstance(record, Record)}
+        records = as_edited(found.values(), earlier, later)
+        # A chain sees no chain's results, so that two cannot feed each other for ever.
+        chains = [] if isinstance(agent, ProcessorsAgent) else all_results(later)
+        for key, edited in records.items():
+            # This is the agent's own view, so a field that is hidden from it yields nothing.
+            valid = [r for chain in chains for r in valid_results(edited, chain.get(key).results)]
+            filled = with_results(edited, valid)
+            records[key] = _cut_to_fit(edited, filled, agent.settings.max_record_size)
+    return {**loaded, **records}
+
+
+def _has_had_chains(store: Store) -> bool:
+    types = (agent.configuration.type for agent in store.agents.values())
+    return "processors" in types or has_write_times(store) or bool(all_results(store))
+
+
+def _cut_to_fit(edited: Record, filled: Record, largest: int) -> Record:
+    """Added text must not make a record fail. Half is left spare, since formats differ in size."""
+    if filled.text == edited.text:
+        return filled
+    own = "" if is_empty(edited.text) else edited.text
+    added = filled.text.removeprefix(own)
+    rest = orjson.dumps(as_document(replace(filled, text=own)), default=str)
+    room = max(largest // 2 - len(rest), 0)
+    while (size := len(html.escape(added, quote=False).encode())) > room:
+        added = added[: len(added) * room // size]
+    return replace(filled, text=own + added)

@@ -1,5 +1,6 @@
 """Processors, found through the entry point group `pushsync.processors`."""
 
+import shutil
 from typing import NamedTuple
 
 from pushsync_plugin.agents.registry import AddOns
@@ -53,6 +54,9 @@ def _check(found: object) -> None:
         for field in fields:
             if field not in known and not field.startswith(EXTRA):
                 raise AgentUnavailable(unknown(f"field for `{verb}`", field, known))
+    for program in found.programs:
+        if not shutil.which(program):
+            raise AgentUnavailable(f'install the program "{program}".')
 
 
 def _describe(name: str) -> Description:

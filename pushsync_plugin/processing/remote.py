@@ -5,19 +5,19 @@ from typing import Any
 
 from pushsync_plugin.distributed import celery_workers, work
 from pushsync_plugin.host import Host
-from pushsync_plugin.processing.chain import Chain, Limits, Processed
-from pushsync_plugin.processing.keeper import Keeper
+from pushsync_plugin.processing.chain import Chain, Extractions, Limits, Processed
 from pushsync_plugin.processing.results import Result
+from pushsync_plugin.processing.storage import ChainStorage
 from pushsync_plugin.records import Record
 
 
 def on_workers(
-    keeper: Keeper, chain: Chain, records: Iterable[Record], parallel: int
+    storage: ChainStorage, chain: Chain, records: Iterable[Record], parallel: int
 ) -> Iterator[tuple[str, Processed | None]]:
     """None for a record that the worker found changed."""
-    shared = {"agent_id": keeper.agent_id, "names": [*chain.processors], "limits": [*chain.limits]}
+    shared = {"agent_id": storage.agent_id, "names": [*chain.processors], "limits": [*chain.limits]}
     calls = (shared | {"key": record.key, "digest": chain.digest(record)} for record in records)
-    for call, answer in celery_workers(keeper.host).map(process, calls, window=parallel):
+    for call, answer in celery_workers(storage.host).map(process, calls, window=parallel):
         results = tuple(Result.from_json(each) for each in answer["results"]) if answer else ()
         yield str(call["key"]), Processed(results, answer["problem"]) if answer else None
 
@@ -26,9 +26,11 @@ def on_workers(
 def process(
     host: Host, agent_id: str, names: list[str], limits: list[Any], key: str, digest: str
 ) -> dict[str, Any] | None:
-    keeper, chain = Keeper(host, agent_id), Chain(names, Limits(*limits))
-    record = keeper.as_edited(keeper.load([key])).get(key)
+    storage, chain = ChainStorage(host, agent_id), Chain(names, Limits(*limits))
+    record = storage.as_edited(storage.load([key]).values()).get(key)
     if record is None or chain.digest(record) != digest:
         return None
-    results, problem = chain.run(record, keeper.kept([key])[key])
+    results, problem = chain.run(
+        record, storage.entries([key])[key], Extractions(storage.extracted)
+    )
     return {"results": [tuple(result) for result in results], "problem": problem}

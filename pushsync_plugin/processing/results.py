@@ -15,8 +15,10 @@ EXTRA = "extra."
 """Besides those fields, a processor may read and fill `extra.NAME`."""
 
 Values = Mapping[str, Any]
-Marks = Mapping[str, tuple[str, ...]]
-"""By field, the marks of what was written back. Any other value in the host is an editor's."""
+Written = Mapping[str, tuple[str, ...]]
+"""By field, the checksums of what was written back. Any other value in the host is an editor's."""
+
+_BLANK = Record("", "")
 
 
 class Result(NamedTuple):
@@ -26,11 +28,13 @@ class Result(NamedTuple):
     reads: tuple[str, ...]
     digest: str
     values: Values
+    content: str = ""
+    """Set for the text of a file: it is equal wherever one reader is given the same bytes."""
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> "Result":
-        processor, reads, digest, values = fields
-        return cls(processor, tuple(reads), digest, values)
+        processor, reads, *others = fields
+        return cls(processor, tuple(reads), *others)
 
 
 def value_of(record: Record, field: str) -> Any:
@@ -47,6 +51,12 @@ def blank(field: str) -> Any:
     return value_of(_BLANK, field)
 
 
+def each_file(record: Record) -> list[Record]:
+    """For each of its files, a record that has nothing but that file."""
+    files = filter(None, (record.file, *record.more_files))
+    return [Record(record.key, record.type, file=file) for file in files]
+
+
 def digest_of(record: Record, fields: Iterable[str]) -> str:
     file = record.file
     described = file and (file.name, file.mime_type, file.size, file.digest)
@@ -56,7 +66,7 @@ def digest_of(record: Record, fields: Iterable[str]) -> str:
     return xxh3_128_hexdigest(orjson.dumps([record.type, values], option=orjson.OPT_SORT_KEYS))
 
 
-def mark_of(value: Any) -> str:
+def checksum_of(value: Any) -> str:
     # A form that is saved untouched still changes line ends.
     return xxh3_128_hexdigest(repr(value.split() if isinstance(value, str) else value).encode())
 
@@ -74,19 +84,31 @@ def with_values(record: Record, values: Values) -> Record:
     return replace(record, **changes)
 
 
-def as_edited(record: Record, marks: Marks) -> Record:
-    """The record without what was written back, as its editors left it."""
-    ours = (field for field, known in marks.items() if mark_of(value_of(record, field)) in known)
+def without_written(record: Record, written: Written) -> Record:
+    ours = (f for f, checksums in written.items() if checksum_of(value_of(record, f)) in checksums)
     return with_values(record, {field: blank(field) for field in ours})
 
 
-def valid_values(edited: Record, results: Iterable[Result]) -> dict[str, Any]:
-    """What one chain's results fill in: only what is up to date, and no editor's field."""
+def valid_results(edited: Record, results: Iterable[Result]) -> list[Result]:
+    """Those of one chain's results that have values, and whose input is as it was."""
+    valid: list[Result] = []
+    for result in (result for result in results if result.values):
+        inputs = each_file(edited) if result.content else [with_results(edited, valid)]
+        if any(digest_of(each, result.reads) == result.digest for each in inputs):
+            valid.append(result)
+    return valid
+
+
+def with_results(edited: Record, results: Iterable[Result]) -> Record:
+    """A file's text joins the record's own, once. Any other value only fills an empty field."""
     values: dict[str, Any] = {}
+    file_texts = []
     for result in results:
-        if result.values and result.digest == digest_of(with_values(edited, values), result.reads):
+        if result.content:
+            file_texts.append(result.values["text"])
+        else:
             values |= {f: v for f, v in result.values.items() if is_empty(value_of(edited, f))}
-    return values
-
-
-_BLANK = Record("", "")
+    if file_texts:
+        texts = dict.fromkeys((values.get("text", edited.text), *file_texts))
+        values["text"] = "\n\n".join(text for text in texts if not is_empty(text))
+    return with_values(edited, values)

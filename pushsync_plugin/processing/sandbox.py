@@ -27,16 +27,18 @@ from pushsync_plugin.records import File, Record
 
 _START_WITHIN = 120.0
 # Each thread of a numerical library would reserve its own buffers out of the memory limit.
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "OMP_THREAD_LIMIT": "1"}
 
 _idle: dict[tuple[int, int], list["_Child"]] = defaultdict(list)
 """By process and memory limit. They outlive a cycle, since loading a model takes a while."""
 
 
-def run(processor: type[Processor], record: Record, seconds: float, memory: int) -> dict[str, Any]:
+def run(
+    processor: type[Processor], record: Record, copy: IO[bytes] | None, seconds: float, memory: int
+) -> dict[str, Any]:
     """The values. A RecordError blames the record, and any other error does not."""
     name = f"{processor.__module__}:{processor.__qualname__}"
-    with _spooled(record.file) as copy, _borrowed(memory) as worker:
+    with _borrowed(memory) as worker:
         if name not in worker.ready:
             try:
                 worker.ask(name, None, None, _START_WITHIN)
@@ -49,7 +51,7 @@ def run(processor: type[Processor], record: Record, seconds: float, memory: int)
 
 
 @contextmanager
-def _spooled(file: File | None) -> Iterator[IO[bytes] | None]:
+def temporary_copy(file: File | None) -> Iterator[IO[bytes] | None]:
     """A copy that has no name, so the system removes it even if every process is killed."""
     if file is None:
         yield None
@@ -63,7 +65,7 @@ def _spooled(file: File | None) -> Iterator[IO[bytes] | None]:
             raise RecordError(f"The host cannot open the file: {describe(error)}") from error
         copy = stack.enter_context(tempfile.TemporaryFile(prefix="pushsync-"))
         shutil.copyfileobj(original, copy)
-        copy.flush()
+        copy.seek(0)
         yield copy
 
 
@@ -116,7 +118,7 @@ class _Child:
             if copy:
                 send_handle(self._connection, copy.fileno(), self._process.pid)
             if not self._connection.poll(seconds):
-                raise RecordError(f"It gave no result within {seconds:g} s (timeout).")
+                raise RecordError(f"It gave no result within {round(seconds, 1):g} s (timeout).")
             said = self._connection.recv_bytes(child.LARGEST_RESULT)
         except (EOFError, OSError):
             status = self.end()

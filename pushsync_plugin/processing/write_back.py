@@ -1,142 +1,142 @@
-"""Keeps a chain's results, and copies them into the host's own fields where it has any."""
+"""Copies a chain's results into the host's own fields where it has any, and erases them again."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
-from pushsync_plugin.changes import DELIVERED, Outcome, Refused, Unavailable
 from pushsync_plugin.errors import RecordError, UsageError, describe
-from pushsync_plugin.processing.chain import Chain, Processed
-from pushsync_plugin.processing.keeper import Keeper
 from pushsync_plugin.processing.results import (
     FILLABLE,
-    Marks,
-    Values,
+    Result,
+    Written,
     blank,
+    checksum_of,
     digest_of,
     is_empty,
-    mark_of,
-    valid_values,
     value_of,
-    with_values,
+    with_results,
 )
-from pushsync_plugin.processing.shelves import Kept
+from pushsync_plugin.processing.storage import ChainStorage
+from pushsync_plugin.processing.stored import WriteTime
 from pushsync_plugin.records import Record
+from pushsync_plugin.signals import unheard_edit
 
-Done = Mapping[str, tuple[Record, Processed] | None]
-"""By key, the record with what the chain made of it, or None for one that is withdrawn."""
+_LONGEST_WRITE = 300.0
+_ERASED_AT_ONCE = 100
 
 
-class Edit(NamedTuple):
-    """What is to change in one of the host's objects, and our marks before and after."""
+class Plan(NamedTuple):
+    """What is to change in one of the host's objects, and what is ours there before and after."""
 
     base: Record
+    edited: Record
+    """The same record, as its editors left it."""
     fields: dict[str, Any]
-    before: Marks
-    after: Marks
+    before: Written
+    after: Written
 
     @property
-    def meanwhile(self) -> Marks:
+    def meanwhile(self) -> Written:
         """If the job dies, the host may hold either."""
-        marks = self.before, self.after
-        return {
-            f: tuple({m for each in marks for m in each.get(f, ())}) for f in {*marks[0], *marks[1]}
-        }
+        fields = {*self.before, *self.after}
+        return {f: tuple({*self.before.get(f, ()), *self.after.get(f, ())}) for f in fields}
+
+    def time_meanwhile(self, now: float) -> WriteTime:
+        return WriteTime(self.edited.modified, now + _LONGEST_WRITE)
+
+    def time_if_unwritten(self) -> WriteTime | None:
+        return _write_time(self.edited, self.base)
 
 
-def plan(base: Record, values: Values, marks: Marks, writable: frozenset[str]) -> Edit:
+def plan(
+    base: Record,
+    edited: Record,
+    results: Sequence[Result],
+    written: Written,
+    writable: frozenset[str],
+) -> Plan:
     """Fill what is empty, and replace or clear what is ours. An editor's value stays."""
     fields, before, after = {}, {}, {}
-    wanted = with_values(Record("", ""), values)
-    for field in writable.intersection(FILLABLE):
-        present = value_of(base, field)
-        if mark_of(present) in marks.get(field, ()):
-            before[field] = (mark_of(present),)
-        elif field not in values or not is_empty(present):
+    wanted = with_results(Record("", ""), results)
+    for field in writable.union(written).intersection(FILLABLE):
+        present, value = value_of(base, field), value_of(wanted, field)
+        if is_empty(present) and is_empty(value):
             continue
-        value = value_of(wanted, field)
+        held, due = checksum_of(present), checksum_of(value)
+        # A copy of a record has its file's text, which no editor typed.
+        is_copied = field == "text" and held == due
+        if is_copied or held in written.get(field, ()):
+            before[field] = (held,)
+        elif not is_empty(present):
+            continue
         if value != blank(field):
-            after[field] = (mark_of(value),)
-        if mark_of(value) != mark_of(present):
+            after[field] = (due,)
+        if due != held:
             fields[field] = value
-    return Edit(base, fields, before, after)
+    return Plan(base, edited, fields, before, after)
 
 
-def deliver(keeper: Keeper, chain: Chain, done: Done) -> dict[str, Outcome]:
-    """The shelf comes first, so agents have the result whatever becomes of the write-back."""
-    earlier = keeper.kept(done)
-    edits, outdated = _plan_edits(keeper, chain, done, earlier)
-    outcomes: dict[str, Outcome] = dict.fromkeys(done, DELIVERED)
-    entries: dict[str, Kept | None] = {}
-    news = []
-    for key, pair in done.items():
-        marks = edits[key].meanwhile if key in edits else earlier[key].marks
-        if pair is None:
-            entries[key] = Kept(marks=marks) if key in edits else None
-        else:
-            record, (results, problem) = pair
-            entries[key] = Kept(None if problem else chain.digest(record), results, marks)
-            if problem:
-                # The id keeps it in the ledger, so that its entry goes when the record does.
-                outcomes[key] = Refused(problem, remote_id=key)
-        if _filling(entries[key] or Kept()) != _filling(earlier[key]):
-            news.append(key)
-    keeper.keep(entries, news)
+def write(
+    storage: ChainStorage, plan: Plan, inputs: Sequence[str] = ()
+) -> tuple[bool, WriteTime | None]:
+    """Whether the host took it, which it does only if the inputs and fields are as they were."""
+    key, checked, edited = plan.base.key, [*inputs, *plan.fields], plan.edited
 
-    settled: dict[str, Marks] = {}
-    for key, edit in edits.items():
-        try:
-            written = not edit.fields or _write(keeper, chain, edit)
-        except (UsageError, RecordError) as error:
-            outcomes[key] = Refused(f"The host does not take the result: {error}", remote_id=key)
-            settled[key] = edit.before
-        except Exception as error:
-            outcomes[key] = Unavailable(f"Cannot write back: {describe(error)}")
-        else:
-            settled[key] = edit.after if written else edit.before
-            if not written:
-                outdated.append(key)
-    withdrawn = [key for key in settled if done[key] is None]
-    if settled or outdated:
-        keeper.mark(settled, [key for key in outdated if key not in withdrawn])
-    for key in withdrawn:
-        if settled[key] and outcomes[key] is DELIVERED:
-            outcomes[key] = Unavailable("A record was edited while its result was being cleared.")
-    if cleared := [key for key in withdrawn if not settled[key]]:
-        keeper.keep(dict.fromkeys(cleared), ())
-    return outcomes
-
-
-def _plan_edits(
-    keeper: Keeper, chain: Chain, done: Done, earlier: Mapping[str, Kept]
-) -> tuple[dict[str, Edit], list[str]]:
-    """The edits, onto the latest versions, and the keys whose input has changed since."""
-    writable = keeper.host.writable_fields
-    concerned = [
-        key for key, pair in done.items() if earlier[key].marks or (pair and writable(pair[0].type))
-    ]
-    latest = keeper.load(concerned)
-    edits, outdated = {}, []
-    for key, edited in keeper.as_edited(latest).items():
-        pair = done[key]
-        values = valid_values(edited, pair[1].results) if pair else {}
-        edits[key] = plan(latest[key], values, earlier[key].marks, writable(edited.type))
-        # If that edit is undone before the chain looks again, the ledger would see nothing to do.
-        if (
-            pair
-            and edited.modified != pair[0].modified
-            and chain.digest(edited) != chain.digest(pair[0])
-        ):
-            outdated.append(key)
-    return edits, outdated
-
-
-def _write(keeper: Keeper, chain: Chain, edit: Edit) -> bool:
     def is_current(latest: Record) -> bool:
-        return digest_of(latest, checked) == digest_of(edit.base, checked)
+        nonlocal edited
+        if latest.modified != plan.base.modified and _was_edited(storage, plan, latest):
+            edited = latest
+        return digest_of(latest, checked) == digest_of(plan.base, checked)
 
-    checked = [*chain.inputs, *edit.fields]
-    return keeper.host.write_back(edit.base.key, edit.fields, is_current)
+    with unheard_edit(key):
+        if not storage.host.write_back(key, plan.fields, is_current):
+            return False, plan.time_if_unwritten()
+    return True, _write_time(edited, storage.load([key]).get(key))
 
 
-def _filling(kept: Kept) -> list[Any]:
-    return [result for result in kept.results if result.values]
+def _was_edited(storage: ChainStorage, plan: Plan, latest: Record) -> bool:
+    """Since the plan was made, and by an editor rather than by another chain."""
+    now = storage.as_edited([latest])[latest.key]
+    return replace(now, modified=None) != replace(plan.edited, modified=None)
+
+
+def _write_time(edited: Record, written: Record | None) -> WriteTime | None:
+    if written and written.modified and written.modified != edited.modified:
+        return WriteTime(edited.modified, written.modified.timestamp())
+    return None
+
+
+def erase_all(storage: ChainStorage) -> None:
+    """Once its chain is gone, a value would pass for an editor's, and could outlive its input."""
+    try:
+        # A job may still be writing, so it looks again until it finds nothing.
+        while keys := [*storage.keys(written_back=True)]:
+            rest = iter(keys)
+            while some := [*islice(rest, _ERASED_AT_ONCE)]:
+                _erase(storage, some)
+    except Exception as error:
+        raise UsageError(
+            f"What a chain wrote back cannot be erased, so it stays for now: {describe(error)}"
+        ) from error
+
+
+def _erase(storage: ChainStorage, keys: list[str]) -> None:
+    entries, latest = storage.entries(keys), storage.load(keys)
+    plans = {
+        key: plan(latest[key], edited, (), entries[key].written, frozenset())
+        for key, edited in storage.as_edited(latest.values()).items()
+    }
+    plans = {key: each for key, each in plans.items() if each.fields}
+    now = storage.host.now()
+    storage.note_written({}, {key: each.time_meanwhile(now) for key, each in plans.items()})
+    written: dict[str, Written] = {key: {} for key in keys}
+    times = {key: each.time_if_unwritten() for key, each in plans.items()}
+    for key, each in plans.items():
+        try:
+            is_erased, times[key] = write(storage, each)
+        except (UsageError, RecordError):
+            continue  # The host insists on a value, and must not keep the chain for ever.
+        if not is_erased:
+            written[key] = each.before
+    storage.note_written(written, times)

@@ -5,7 +5,7 @@ import pytest
 
 from pushsync_plugin.distributed import workers
 from pushsync_plugin.processing import sandbox
-from pushsync_plugin.processing.keeper import Keeper
+from pushsync_plugin.processing.storage import ChainStorage
 from tests.waiting import eventually
 
 pytestmark = pytest.mark.outside
@@ -33,6 +33,6 @@ def test_a_backfill_survives_a_dead_worker_and_a_crashing_processor(
     assert not run.result().error
     [failure] = host.manager.failed("chain")
     assert (failure.key, "crashed" in failure.reason) == ("t4", True)
-    texts = {key: record.text for key, record in Keeper(host, "").load(contents).items()}
+    texts = {key: record.text for key, record in ChainStorage(host, "").load(contents).items()}
     assert texts == contents | {"t4": ""}
     assert "A worker answered" in host.manager.test_agent("chain")

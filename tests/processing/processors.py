@@ -72,7 +72,8 @@ class Copier(Processor):
     reads, writes = ("title", "location"), ("extra.title", "keywords")
 
     def process(self, record):
-        if record.location and Path(record.location).read_text() == record.key:
+        unwelcome = Path(record.location)
+        if unwelcome.is_file() and unwelcome.read_text() == record.key:
             raise ValueError("It is not welcome.")
         return {"extra.title": record.title, "keywords": [record.description or "unseen"]}
 

@@ -7,7 +7,7 @@ import pytest
 
 from pushsync_plugin.errors import SettingError
 from pushsync_plugin.processing.agent import ProcessorsAgent
-from pushsync_plugin.processing.shelves import shelves
+from pushsync_plugin.processing.stored import all_results
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.testing import AgentConformance, Receiver
 from pushsync_plugin.testing.sender import Sender
@@ -19,9 +19,9 @@ def results(receiver):
     return {key: (each["text"], each["language"]) for key, each in receiver.records.items()}
 
 
-def shelved(site):
+def stored_keys(site):
     with open_store(site.host) as (_, store):
-        return [sorted(shelf.tree) for shelf in shelves(store).values()]
+        return [sorted(results.entries) for results in all_results(store)]
 
 
 def test_results_reach_the_agents_and_never_reenter_the_chain(site, asked):
@@ -119,7 +119,7 @@ def test_a_record_deleted_meanwhile_stays_deleted_and_leaves_no_result(site, ask
     site.put("b", "Text")
     asked.after = lambda: [site.delete(key) for key in ("a", "b", "failing")]
     site.run("chain", "search")
-    assert (search.records, shelved(site), site.failures()) == ({}, [[]], {})
+    assert (search.records, stored_keys(site), site.failures()) == ({}, [[]], {})
 
 
 def test_results_obey_rights_and_omit(site):
@@ -173,7 +173,7 @@ def test_results_go_with_their_chain(fieldless):
     fieldless.run("chain", "search")
     fieldless.manager.remove_agent("chain")
     fieldless.run("search")
-    assert (results(search), shelved(fieldless)) == ({"a": ("", "")}, [])
+    assert (results(search), stored_keys(fieldless)) == ({"a": ("", "")}, [])
 
 
 def test_a_processor_is_given_only_what_it_reads(site):
@@ -269,20 +269,20 @@ def test_settings_that_make_no_sense_are_refused(fieldless, settings, message):
         fieldless.add_chain(**settings)
 
 
-class Shelf(Receiver):
+class StoredResults(Receiver):
     def __init__(self, site, unwelcome):
         self.settings, self.unwelcome = {"chain": "copier"}, unwelcome
         unwelcome.write_text("")
         site.add_chain(**self.settings)
         with site.manager.open_agent("chain") as agent:
-            self.context, self._keeper = agent.context, agent.keeper
+            self.context, self.storage = agent.context, agent.storage
 
     def holdings(self):
-        kept = self._keeper.kept([*self._keeper.keys()])
+        kept = self.storage.entries([*self.storage.keys()])
         return [(k, result.values["extra.title"]) for k in kept for result in kept[k].results]
 
     def outage(self):
-        return patch.object(self._keeper.host.db, "open", side_effect=OSError("No database."))
+        return patch.object(self.storage.host.db, "open", side_effect=OSError("No database."))
 
     @contextmanager
     def refusing(self, key):
@@ -294,14 +294,16 @@ class Shelf(Receiver):
 class TestConformance(AgentConformance):
     agent_type = ProcessorsAgent
     can_lose_replies = False
+    test_a_restricted_record_says_so = None  # A chain keeps no readers.
 
     @pytest.fixture
     def receiver(self, fieldless, tmp_path):
         self.unwelcome = tmp_path / "unwelcome"
-        return Shelf(fieldless, self.unwelcome)
+        return StoredResults(fieldless, self.unwelcome)
 
     @pytest.fixture
-    def sender(self, receiver, tmp_path):
+    def sender(self, receiver, tmp_path, monkeypatch):
+        monkeypatch.setattr(ProcessorsAgent, "storage", receiver.storage, raising=False)
         with closing(Sender(ProcessorsAgent, receiver.settings, tmp_path)) as sender:
             sender.context = receiver.context
             yield sender

@@ -4,7 +4,7 @@ from tests.memory_receiver import attach
 
 def test_one_click_starts_the_usual_chain_once(fieldless):
     attach(fieldless.host, "Extract")
-    page = Admin(fieldless.host).get().follow("Processors")
+    page = Admin(fieldless.host).get("/manage").follow("Processors")
     assert 'Did you mean "title"?' in page.text  # A broken add-on is shown, and breaks nothing.
     page.press("Extract text and language")
     page = page.press("Extract text and language")

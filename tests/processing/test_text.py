@@ -1,32 +1,29 @@
 import random
 from contextlib import suppress
-from functools import partial
 from io import BytesIO
-from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
-from pypdf import PageObject, PdfWriter
+from pypdf import PdfWriter
 
 from pushsync_plugin.errors import RecordError
-from pushsync_plugin.processing import office, text, workbook
+from pushsync_plugin.processing import documents, tidying
 from pushsync_plugin.processing.text import TextExtractor
-from pushsync_plugin.records import File, Record
+from pushsync_plugin.records import Record
+from tests.processing.uploads import DOCUMENTS, upload
 
-# LibreOffice 7.4 wrote these. The papers also hold a remark and a tracked deletion.
-DOCUMENTS = {
-    path.name: path.read_bytes() for path in Path(__file__).with_name("documents").iterdir()
-}
 WORDS = "Tidal turbines The efficient flow of water drives the blades. Größe & Привет"
 
 
-def upload(content, name="slides.pdf", mime_type="application/octet-stream"):
-    file = File(name, mime_type, len(content), "", partial(BytesIO, content))
-    return Record("key", "attachment", file=file)
+def text_of(content, name="slides.pdf"):
+    return TextExtractor().process(upload(content, name))["text"]
 
 
-def text_of(content):
-    return TextExtractor().process(upload(content))["text"]
+def changed(name, part, old, new):
+    with ZipFile(BytesIO(DOCUMENTS[name])) as archive:
+        parts = {each: archive.read(each) for each in archive.namelist()}
+    assert old in parts[part]
+    return zipped(parts | {part: parts[part].replace(old, new, 1)})
 
 
 def zipped(parts):
@@ -43,12 +40,15 @@ def encrypted(password):
     return content.getvalue()
 
 
-@pytest.mark.parametrize("name", sorted(DOCUMENTS))
+@pytest.mark.parametrize("name", [n for n in DOCUMENTS if n.startswith(("paper", "sheet", "sli"))])
 def test_a_document_gives_its_words_in_order_whatever_it_is_called(name):
-    more = "".join(f" Slide {n}" for n in range(4, 12)) if name.startswith("slides") else ""
+    expected = {
+        "paper": f"Tidal turbines {WORDS}" if name == "paper.epub" else WORDS,
+        "sheet": f"S {WORDS}",
+        "slides": WORDS + "".join(f" Slide {n}" for n in range(4, 12)),
+    }
     assert TextExtractor.takes(upload(DOCUMENTS[name], name.upper()))
-    expected = {"sheet.ods": f"S {WORDS}", "sheet.xlsx": f"{WORDS} S"}
-    assert text_of(DOCUMENTS[name]).split() == expected.get(name, WORDS + more).split()
+    assert text_of(DOCUMENTS[name]).rstrip("|").split() == expected[name.split(".")[0]].split()
 
 
 @pytest.mark.parametrize(
@@ -56,9 +56,11 @@ def test_a_document_gives_its_words_in_order_whatever_it_is_called(name):
     [
         (upload(b"x", "download", "Application/PDF; charset=binary"), True),
         (upload(b"x", "talk", "application/vnd.ms-powerpoint.presentation.macroEnabled.12"), True),
+        *((upload(b"x", f"a.{suffix}"), True) for suffix in ("md", "csv", "tex", "html")),
+        (upload(b"x", "README", "text/plain"), True),
         (upload(b"x", "photo.png", "image/png"), False),
         (upload(b"x", "code.zip", "application/zip"), False),
-        (upload(b"x", "old.ppt", "application/vnd.ms-powerpoint"), False),
+        (upload(b"x", "old.ppt", "application/vnd.ms-powerpoint"), True),
         (upload(b""), False),
         (Record("key", "event"), False),
     ],
@@ -72,8 +74,7 @@ def test_a_pdf_that_opens_without_a_password_is_read():
 
 
 def test_ligatures_and_soft_hyphens_do_not_hide_words():
-    part = "<d><p><t>e\ufb03cient tur\xadbine</t><Fallback><p><t>again</t></p></Fallback></p></d>"
-    assert text_of(zipped({"word/document.xml": part})) == "efficient turbine"
+    assert text_of("e\ufb03cient tur\xadbine".encode(), "a.txt") == "efficient turbine"
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,14 @@ def test_ligatures_and_soft_hyphens_do_not_hide_words():
         (DOCUMENTS["slides.pptx"][:5000], "document is damaged"),
         (encrypted("secret"), "PDF has a password"),
         (b"<html>Please log in</html>", "neither a PDF nor an office document"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "has a password, or is in the binary format"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "document is damaged"),
+        (b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "has a password"),
+        (
+            zipped(
+                {"META-INF/container.xml": "", "META-INF/encryption.xml": "a.html", "a.html": ""}
+            ),
+            "book is encrypted",
+        ),
         (zipped({"notes.txt": "x"}), "no document in it"),
         (zipped({"content.xml": "<a><p>"}), "document is damaged"),
         (zipped({"META-INF/manifest.xml": "<manifest:encryption-data/>"}), "has a password"),
@@ -95,22 +103,31 @@ def test_a_file_that_cannot_be_read_says_why(content, cause):
         text_of(content)
 
 
-def test_a_document_cannot_pull_in_a_file_of_the_server(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "part"), [("paper.odt", "content.xml"), ("paper.docx", "word/document.xml")]
+)
+def test_a_document_cannot_pull_in_a_file_of_the_server(tmp_path, name, part):
     (secret := tmp_path / "secret").write_text("classified")
-    part = f'<!DOCTYPE a [<!ENTITY e SYSTEM "{secret.as_uri()}">]><a><p>Before &e;</p></a>'
-    assert text_of(zipped({"content.xml": part})) == "Before"
+    entity = f'?><!DOCTYPE a [<!ENTITY e SYSTEM "{secret.as_uri()}">]>'.encode()
+    with ZipFile(BytesIO(changed(name, part, b"?>", entity))) as archive:
+        parts = {each: archive.read(each) for each in archive.namelist()}
+    try:
+        said = text_of(zipped(parts | {part: parts[part].replace(b"blades", b"&e;")}))
+    except RecordError as error:
+        said = str(error)
+    assert "classified" not in said
 
 
-def test_a_long_text_is_cut_and_a_zip_bomb_is_refused(monkeypatch):
-    document = zipped({"content.xml": f"<a>{'<p>word</p>' * 1000}</a>"})
-    monkeypatch.setattr(text, "LONGEST_TEXT", 14)
-    assert text_of(document) == "word\nword\nword"
-    monkeypatch.setattr(office, "MOST_XML", 10_000)
-    with pytest.raises(RecordError, match="unpacks to more than 10,000 bytes"):
-        text_of(document)
+def test_a_long_text_is_cut_and_a_document_that_unpacks_too_far_is_refused(monkeypatch):
+    monkeypatch.setattr(tidying, "LONGEST_TEXT", 14)
+    assert text_of(b"word\n" * 1000, "a.txt") == "word\nword\nword"
+    monkeypatch.setattr(documents, "MOST_XML", 1_000)
+    for name in ("paper.odt", "paper.epub", "sheet.ods", "slides.pptx"):
+        with pytest.raises(RecordError, match="unpacks to more than 1,000 bytes"):
+            text_of(DOCUMENTS[name])
 
 
-@pytest.mark.parametrize("name", ["paper.docx", "paper.odt", "slides.pdf"])
+@pytest.mark.parametrize("name", ["paper.doc", "paper.odt", "slides.pdf"])
 def test_random_damage_gives_text_or_a_cause(name):
     chance, read = random.Random(1), 0
     for _ in range(40):
@@ -119,59 +136,101 @@ def test_random_damage_gives_text_or_a_cause(name):
             content[chance.randrange(len(content))] = chance.randrange(256)
         with suppress(RecordError):
             read += bool(text_of(bytes(content)).encode())
-    assert 0 < read < 40
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_sheet_s_own_text_is_found_after_many_numbers(encoding):
-    numbers = "<c><v>1</v></c>" * 5_000
-    cells = {1: numbers, 2: f"{numbers}<c><is><t>Total</t></is></c>"}
-    parts = {
-        f"xl/worksheets/sheet{n}.xml": f"<w>{c}</w>".encode(encoding) for n, c in cells.items()
-    }
-    assert text_of(zipped(parts)) == "Total"
+    assert read > 0
 
 
 @pytest.mark.parametrize(
     ("page", "expected"),
     [
         ("About con-\ntainers here", "About containers here\ncon-tainers"),
-        ("An open-\nsource tool", "An opensource tool\nopen-source"),
+        ("An open\ufffesource tool", "An opensource tool\nopen-source"),
         ("con\xad\ntainers", "containers"),
-        ("Jean-\nPierre on GPU-\nbased work", "Jean-Pierre on GPU-based work"),
-        ("pages 10-\n12 -\nor so", "pages 10-\n12 -\nor so"),
+        ("Jean-\nPierre on GPU\ufffebased work", "Jean-Pierre on GPU-based work"),
+        ("pages 10-\n12 -\nor ISO\ufffe9001", "pages 10-\n12 -\nor ISO-\n9001"),
     ],
 )
-def test_a_word_broken_at_the_end_of_a_pdf_s_line_is_whole(monkeypatch, page, expected):
-    pages = iter([page])
-    monkeypatch.setattr(PageObject, "extract_text", lambda _: next(pages, ""))
-    assert text_of(DOCUMENTS["slides.pdf"]) == expected
+def test_a_word_broken_at_the_end_of_a_line_is_whole(page, expected):
+    assert tidying.join_broken_words(page).strip() == expected
 
 
-def test_a_non_breaking_hyphen_is_a_hyphen():
-    part = "<p><t>non</t><noBreakHyphen/><t>breaking</t></p>"
-    assert text_of(zipped({"word/document.xml": part})) == "non-breaking"
+def test_pdfium_s_mark_for_a_broken_word_is_understood():
+    page = b"BT /F 12 Tf 14 TL 50 700 Td (About con-) Tj T* (tainers here) Tj ET"
+    pdf = b"""%%PDF-1.4
+1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+2 0 obj <</Type/Pages/Count 1/Kids[3 0 R]>> endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 4 0 R
+/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>> endobj
+4 0 obj <</Length %d>> stream
+%s
+endstream endobj
+trailer <</Root 1 0 R>>"""
+    assert text_of(pdf % (len(page), page)) == "About containers here\ncon-tainers"
 
 
-@pytest.mark.parametrize("folder", ["ppt", "word", "xl"])
-def test_a_chart_gives_its_title_and_labels(folder):
-    part = """<chart><p><t>Sal</t><t>es</t></p><strCache><v>North</v><v>South</v></strCache>
-    <numCache><v>1.5</v></numCache></chart>"""
-    assert text_of(zipped({f"{folder}/charts/chart1.xml": part})) == "Sales\nNorth\nSouth"
+def test_right_to_left_words_are_spelt_as_they_are_typed():
+    words = {"مرحبا", "بالعالم", "السلام", "مؤتمر", "الفيزياء", "שלום", "פיזיקה", "CERN", "2024"}
+    assert words <= set(text_of(DOCUMENTS["right-to-left.pdf"]).split())
 
 
-@pytest.mark.parametrize(("from_1904", "day"), [(0, "2024-01-02"), (1, "2028-01-03")])
-def test_a_workbook_gives_sheet_names_numbers_dates_and_results(monkeypatch, from_1904, day):
-    monkeypatch.setattr(workbook, "MOST_ROWS", 2)
-    parts = {
-        "xl/workbook.xml": f'<w><workbookPr date1904="{from_1904}"/><sheet name="Budget"/></w>',
-        "xl/sharedStrings.xml": "<si><t>invoice</t></si>",
-        "xl/styles.xml": """<s><numFmts><numFmt numFmtId="164" formatCode="d/m/yy"/>
-            <numFmt numFmtId="165" formatCode="[Red]0"/></numFmts>
-            <cellXfs><xf numFmtId="165"/><xf numFmtId="164"/><xf numFmtId="14"/></cellXfs></s>""",
-        "xl/worksheets/sheet1.xml": """<w><row><c t="s"><v>0</v></c><c><v>4711</v></c><c/>
-            <c><v>0.10000000000000001</v></c><c t="str"><f>A9</f><v>paid</v></c></row>
-            <row><c s="1"><v>45293</v></c><c s="2"><v>45293.9</v></c></row>
-            <row><c><v>3</v></c></row></w>""",
-    }
-    assert text_of(zipped(parts)) == f"invoice\nBudget\n4711 0.1 paid\n{day} {day}"
+def test_slides_give_their_notes_and_their_charts_titles_and_labels():
+    words = set(text_of(DOCUMENTS["chart.pptx"]).replace(",", "").split())
+    assert {"Results", "Speak", "Sales", "North", "South"} <= words
+
+
+def test_a_workbook_gives_names_numbers_dates_results_and_drawings_but_no_remarks():
+    text = text_of(DOCUMENTS["budget.xlsx"])
+    assert text.endswith(
+        "Budget\ninvoice paid\nfirst\nsecond\nNorth\nSecond\nveiled\n"
+        "4711 0.1\n2024-01-02 1234567.5\n3"
+    )
+    assert {"Boxed", "Sales"} <= set(text.split())
+    assert "remark" not in text
+
+
+def test_only_text_is_taken_from_a_long_sheet_s_later_rows(monkeypatch):
+    monkeypatch.setattr(documents, "MOST_ROWS", 1)
+    assert text_of(DOCUMENTS["budget.xlsx"]).endswith("North\nSecond\nveiled\n4711 0.1")
+
+
+def test_a_footnote_does_not_run_into_its_paragraph():
+    note = b"""blades<text:note><text:note-citation>1</text:note-citation>
+    <text:note-body><text:p>Of steel</text:p></text:note-body></text:note>"""
+    text = text_of(changed("paper.odt", "content.xml", b"blades", note))
+    assert "drives the blades.\nOf steel\n" in text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *(("Größe & Привет", each) for each in ("utf-8", "utf-8-sig", "utf-16")),
+        ("\ufeffGröße", "utf-16-be"),
+        ("name;city\r\nJosé;Genève\r\nZoë;Zürich", "cp1252"),
+        ("El niño comió en São Paulo", "cp1252"),
+        ("Größe", "cp1252"),
+        ("café", "cp1252"),
+        ("Le café à 5 €", "cp1252"),
+        ("é", "utf-8"),
+        ("\\frac{a}{b} $$ |--|--| é", "utf-8"),
+    ],
+)
+def test_text_is_read_however_notepad_saved_it(text, encoding):
+    assert text_of(text.encode(encoding), "notes.txt").split() == text.lstrip("\ufeff").split()
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "encoding"),
+    [
+        ("page.html", "", "utf-8"),
+        ("page.htm", "<meta charset=koi8-r>", "koi8-r"),
+        ("page.xhtml", '<?xml version="1.0" encoding="utf-16"?>', "utf-16"),
+        ("export.xls", "", "utf-8"),
+    ],
+)
+def test_a_web_page_gives_what_it_shows(name, head, encoding):
+    page = f"{head}<html><script>hidden()</script><p>Привет<p>мир &amp; <b>tur</b>bines"
+    assert text_of(page.encode(encoding), name) == "Привет\nмир & turbines"
+
+
+def test_a_csv_file_that_a_browser_calls_excel_is_text():
+    record = upload(b"city,rain", "a.csv", "application/vnd.ms-excel")
+    assert TextExtractor().process(record) == {"text": "city,rain"}

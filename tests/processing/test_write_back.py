@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pushsync_plugin.errors import UsageError
-from pushsync_plugin.processing.keeper import Keeper
+from pushsync_plugin.processing.storage import ChainStorage
 from tests.memory_receiver import attach
 
 
@@ -101,7 +101,7 @@ def test_a_job_that_dies_midway_leaks_no_old_text(sample, writes, monkeypatch, d
     sample.run("chain")
     sample.put("a", "Second")
     with monkeypatch.context() as patch:
-        patch.setattr(Keeper, "mark", fail(OSError("Gone.")))
+        patch.setattr(ChainStorage, "note_written", fail(OSError("Gone.")))
         if dies == "before the write":
             writes.before.append(fail(OSError("Gone.")))
         assert sample.manager.run("chain").error

@@ -1,0 +1,42 @@
+"""The text of a PDF's pages, read by PDFium."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, BinaryIO
+
+import pypdfium2
+
+from pushsync_plugin.errors import RecordError
+from pushsync_plugin.processing.tidying import join_broken_words
+
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+_CHANGE_OF_DIRECTION = re.compile(
+    f"(?<={_RIGHT_TO_LEFT})(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])(?={_RIGHT_TO_LEFT})"
+)
+
+
+def pages(content: BinaryIO) -> Iterator[tuple[Any, str]]:
+    """Each page, which is open until the next is asked for, with PDFium's text of it."""
+    try:
+        document = pypdfium2.PdfDocument(content)
+    except pypdfium2.PdfiumError as error:
+        if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
+            raise RecordError("The PDF has a password.") from None
+        raise RecordError(f"The PDF is damaged: {error}") from None
+    with closing(document):
+        for page in document:
+            with closing(page):
+                yield page, page.get_textpage().get_text_range()
+
+
+def pdf_text(content: BinaryIO) -> Iterator[str]:
+    second_reader = None
+    for number, (_, text) in enumerate(pages(content)):
+        # PDFium reverses some Arabic words and ligatures. pypdf is far slower, and spells them.
+        if re.search(_RIGHT_TO_LEFT, text):
+            from pypdf import PdfReader
+
+            second_reader = second_reader or PdfReader(content)
+            text = _CHANGE_OF_DIRECTION.sub(" ", second_reader.pages[number].extract_text())
+        yield join_broken_words(text)
