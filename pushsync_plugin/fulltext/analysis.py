@@ -26,7 +26,7 @@ BETWEEN_VALUES = " \0 "
 _GAP = "|"
 _MOST_REMEMBERED = 100_000
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
-_SIGNED = re.compile(r"(?<![^\W_])[a-z]{1,12}(?:\+\+|#)(?!\w)")
+_SIGNED = re.compile(r"(?<![^\W_])[a-z]{1,12}(?:\+\+|#)(?![a-z])")
 _JOINER = re.compile("(?<=.)[-\u2010\u2011'\u2019.](?=.)")
 
 

@@ -40,7 +40,7 @@ def condition_for(typed: Typed, languages: Sequence[str], *, widened: bool) -> C
     )
     exact = _Matcher(matcher.languages, most_parts=1)
     words = tuple(word for piece in pieces for word in piece.words)
-    in_order = [Terms(field, words, WEIGHTS[field]) for field in ("title", "person")]
+    in_order = [Terms(field, words, WEIGHTS[field]) for field in ("title", "person", "text")]
     return AllOf(
         parts=tuple(_any(map(matcher.piece, choice)) for choice in typed.wanted),
         without=tuple(map(exact.piece, typed.unwanted)),
