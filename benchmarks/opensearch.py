@@ -1,111 +1,130 @@
-"""An export from the sample site to a real OpenSearch, against posting the same bodies bare."""
+"""A real OpenSearch and a real Solr, with default settings: relevance, export and freshness."""
 
-import random
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
-from itertools import accumulate
-from statistics import median
+from pathlib import Path
+from statistics import mean, median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
-from ZODB import DB
-from ZODB.FileStorage import FileStorage
-
+from benchmarks._known_talks import known_talk_searches, real_talks, score
+from benchmarks._sites import forget_caches, sample_site
+from benchmarks.search import fill_ours, ours
 from benchmarks.table import Row
 from pushsync_plugin.agents.opensearch import OpenSearchAgent
-from pushsync_plugin.demo.app import create_app
+from pushsync_plugin.agents.solr import SolrAgent
+from pushsync_plugin.fulltext.query import AllOf, Query, Terms
+from pushsync_plugin.search.serving import GuardedEngine
+from pushsync_plugin.testing.sender import Sender
 from tests.receivers.opensearch import OpenSearch
+from tests.receivers.solr import Solr
 
 ROUNDS = 3
-WARM_UP = 4
+WARM_UP = 3
+EDITS = 30
+SERVERS = {"opensearch": (OpenSearch, OpenSearchAgent), "solr": (Solr, SolrAgent)}
 
 
 def measure(scale: float) -> Iterator[Row]:
-    with (
-        TemporaryDirectory() as folder,
-        closing(DB(FileStorage(f"{folder}/Data.fs"))) as db,
-        OpenSearch(heap="1g", quick_start=False) as server,
-    ):
-        site = create_app(db, folder).extensions["pushsync"]
-        events = max(20, int(1000 * scale))
-        site.edit(lambda editor: editor.put_all(_programme(events)))
-        size, manager = events * 25, site.manager
-        manager.enable()
+    for name, (server_type, agent_type) in SERVERS.items():
+        with server_type(heap="1g", quick_start=False) as server:
+            yield from relevance(name, server, agent_type, scale)
+            with sample_site(max(500, int(25_000 * scale))) as host:
+                yield export(name, server, agent_type, host)
+                yield from freshness(name, server, host)
 
-        def timed(work):
-            manager.add_agent("a", "opensearch", settings={"url": server.url, "index": "bench"})
-            with manager.open_agent("a") as agent:
-                agent.probe()
-            db.cacheMinimize()
+
+def relevance(name, server, agent_type, scale):
+    talks = real_talks()
+    searches = known_talk_searches(talks, each=max(30, int(len(talks) * scale)))
+    with TemporaryDirectory() as folder:
+        embedded = fill_ours(Path(folder), talks)
+        sender = Sender(agent_type, {"url": server.url, "index": "talks"}, Path(folder))
+        with closing(sender), sender.agent() as agent:
+            sender.send(*talks)
+            engine = GuardedEngine(agent)
+            agent.find(Query(AllOf(), AllOf()), 60)
+            answers = {each.words: ours(engine, each.words) for each in searches}
+        alike = mean(ours(embedded, words).total == each.total for words, each in answers.items())
+    result = score(searches, lambda words: [hit.key for hit in answers[words].hits])
+    detail = f"{len(searches):,} searches among {len(talks):,} talks"
+    yield Row(f"{name}: known talks found", "all searches", result.found, 0.97, detail=detail)
+    yield Row(f"{name}: mean reciprocal rank", "always first", result.reciprocal_rank, 0.9)
+    yield Row(f"{name}: searches with the total that tantivy gives", "all searches", alike, 1)
+
+
+def export(name, server, agent_type, host):
+    sizes = set()
+
+    def timed(work):
+        host.manager.add_agent("a", name, settings={"url": server.url, "index": "bench"})
+        with host.manager.open_agent("a") as agent:
+            agent.probe()
+            forget_caches(host)
             started = time.perf_counter()
             work()
             seconds = time.perf_counter() - started
-            server.call("POST", "bench/_refresh")
-            assert server.call("GET", "bench/_count")["count"] == size
-            server.drop("bench")
-            manager.remove_agent("a")
-            return seconds
+            sizes.add(_count(agent))
+        server.drop("bench")
+        host.manager.remove_agent("a")
+        return seconds
 
-        def export():
-            manager.run("a")
+    def run():
+        host.manager.run("a")
 
-        def post(requests):
-            with closing(HTTPConnection(server.address)) as connection:
-                for _, _, path, body, headers in requests:
-                    connection.request("POST", f"/{path}", body, headers)
-                    connection.getresponse().read()
+    def post():
+        with closing(HTTPConnection(server.address)) as connection:
+            for (_, _, path, body), options in batches:
+                path = f"{urlsplit(server.url).path}/{path}"
+                connection.request("POST", path, body, options["headers"])
+                connection.getresponse().read()
 
-        def bare():
-            post(bulks)
-
-        def bare_in_pairs():
-            with ThreadPoolExecutor(2) as pool:
-                list(pool.map(post, (bulks[::2], bulks[1::2])))
-
-        real = OpenSearchAgent.request
-        with patch.object(OpenSearchAgent, "request", autospec=True, side_effect=real) as spy:
-            timed(export)
-        bulks = [call.args for call in spy.call_args_list if "/_bulk" in call.args[2]]
-        # The server keeps getting faster while its code is being compiled.
-        for _ in range(WARM_UP):
-            timed(bare)
-        rounds = [(timed(export), timed(bare), timed(bare_in_pairs)) for _ in range(ROUNDS)]
-        manager.disable()
-
-    detail = f"{size:,} records, {size / median(each[0] for each in rounds):,.0f} a second"
-    for column, how, target in (
-        (1, "one by one", 0.7),
-        (2, "two at once, as the agent does", None),
-    ):
-        ratio = median(each[column] / each[0] for each in rounds)
-        against = f"posting the same bulk bodies {how}"
-        yield Row("opensearch: rate of an export", against, ratio, target, detail=detail)
+    with patch.object(agent_type, "request", autospec=True, side_effect=agent_type.request) as spy:
+        timed(run)
+    batches = [call for call in spy.call_args_list if b'"readers":[' in (call.args[3] or b"")]
+    # The server keeps getting faster while its code is being compiled.
+    for _ in range(WARM_UP):
+        timed(post)
+    rounds = [(timed(run), timed(post)) for _ in range(ROUNDS)]
+    [size] = sizes
+    ratios = sorted(bare / whole for whole, bare in rounds)
+    rate = size / median(whole for whole, _ in rounds)
+    detail = f"{size:,} records, {rate:,.0f} a second; from {ratios[0]:.2f} to {ratios[-1]:.2f}"
+    against = "posting the same bodies one by one"
+    return Row(f"{name}: rate of an export", against, median(ratios), 0.7, detail=detail)
 
 
-def _programme(events):
-    chance = random.Random(1)
-    words = [chance.randbytes(chance.randint(1, 5)).hex() for _ in range(30_000)]
-    weights = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
+def freshness(name, server, host):
+    host.manager.add_agent("a", name, settings={"url": server.url, "index": "fresh"})
+    host.manager.run("a")
+    scheduler = host.start_scheduler()
+    with host.manager.open_agent("a") as agent:
 
-    def text(length):
-        return " ".join(chance.choices(words, cum_weights=weights, k=length))
+        def seconds_until(is_right, key, **fields):
+            time.sleep(0.3)
+            host.edit(lambda editor: editor.update(key, **fields))
+            committed = time.monotonic()
+            while not is_right():
+                assert time.monotonic() < committed + 600
+                time.sleep(0.02)
+            return time.monotonic() - committed
 
-    yield {"key": "all", "type": "category", "title": text(2)}
-    for event in (f"e{number}" for number in range(events)):
-        yield {"key": event, "type": "event", "parent": "all", "title": text(4)}
-        for talk in range(24):
-            yield {
-                "key": f"{event}.{talk}",
-                "type": "contribution",
-                "parent": event,
-                "title": text(7),
-                "description": text(120),
-                "speakers": [text(2)],
-                "location": text(1),
-                "keywords": [text(2)],
-                "start": "2024-02-03T09:30:00+01:00",
-                "end": "2024-02-03T10:00:00+01:00",
-            }
+        def edit(word):
+            return seconds_until(lambda: _count(agent, Terms("title", (word,))), "e0.0", title=word)
+
+        _, *delays = (edit(f"edit{number}") for number in range(EDITS + 1))
+        size = _count(agent)
+        emptied = seconds_until(lambda: not _count(agent), "all", read=["group:staff"])
+    scheduler.stop()
+    detail = f"{EDITS} edits: median {median(delays) * 1000:.0f} ms"
+    work = f"{name}: from an edit until it is found, at worst"
+    yield Row(work, "one second", max(delays), 1, False, detail)
+    work = f"{name}: from making the site private until the index is right"
+    yield Row(work, "one second", emptied, None, False, f"{size:,} records")
+
+
+def _count(agent, words=None):
+    return agent.find(Query(words or AllOf(), AllOf(), limit=0), 60).total
