@@ -142,7 +142,7 @@ class _Step:
             if not (issubclass(processor, FileReader) and seen.file and copy):
                 return Result(self._name, reads, digest, ask())
             # A host's own digest may be a mere revision, which another file has too.
-            checksum = hashlib.file_digest(copy, "sha256").hexdigest()  # type: ignore[arg-type]
+            checksum = hashlib.file_digest(copy, "sha256").hexdigest()  # type: ignore[call-overload]
             content = f"{self._name}/{processor.kind_of(seen.file)}/{checksum}"
             values = self._extractions.once(content, ask, afresh=self._afresh)
             return Result(self._name, reads, digest, values, content)

@@ -2,6 +2,7 @@ import hashlib
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -144,12 +145,103 @@ def test_a_value_that_the_host_rejects_fails_that_record(sample, writes):
     assert filled(sample) == ("Deutsch", "de")
 
 
-@pytest.mark.parametrize(("withdraw", "left"), [(True, ""), (False, "Deutsch")])
-def test_removing_a_chain_clears_its_values_only_on_request(sample, writes, withdraw, left):
-    sample.put("a", "Deutsch", language="fr")
+def disable_and_enable(manager):
+    manager.disable()
+    manager.enable()
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [
+        lambda manager: manager.remove_agent("chain"),
+        lambda manager: manager.remove_agent("chain", withdraw=True),
+        disable_and_enable,
+    ],
+    ids=["remove", "withdraw", "disable"],
+)
+def test_what_was_written_back_goes_with_its_chain(sample, writes, remove):
+    sample.put("a", "Secret", language="fr")
     sample.run("chain")
-    sample.manager.remove_agent("chain", withdraw=withdraw)
-    assert filled(sample) == (left, "fr")
+    remove(sample.manager)
+    assert filled(sample) == ("", "fr")
+    search = attach(sample.host)
+    sample.add_chain()
+    sample.run("chain")
+    sample.put("a", "Redacted")
+    sample.run("chain", "search")
+    assert search.records["a"]["text"] == "Redacted"
+
+
+def test_a_chain_that_is_removed_while_it_writes_leaves_nothing(sample, writes):
+    sample.put("a", "Secret")
+    writes.before.append(lambda: sample.manager.remove_agent("chain"))
+    with suppress(UsageError):
+        sample.manager.run("chain")
+    assert [fields["text"] for fields in writes] == ["Secret", ""]
+    assert filled(sample) == ("", "")
+
+
+def test_a_chain_stays_while_its_values_cannot_be_erased(sample, writes):
+    sample.put("a", "Secret")
+    sample.run("chain")
+    writes.before.append(fail(OSError("The disk is full.")))
+    with pytest.raises(UsageError, match=r"cannot be erased.*disk is full"):
+        sample.manager.remove_agent("chain")
+    assert sample.manager.agent_names() == ["chain"]
+    sample.manager.remove_agent("chain")
+    assert filled(sample) == ("", "")
+
+
+def test_the_text_in_a_copy_of_a_record_goes_with_its_file_too(sample):
+    search = attach(sample.host)
+    sample.add_chain(chain="text")
+    sample.put("copy", "Secret", text="Secret")
+    sample.run("chain")
+    sample.put("copy", "Redacted")
+    sample.run("search")
+    assert search.records["copy"]["text"] == ""
+
+
+@pytest.fixture
+def editing_host(sample, monkeypatch):
+    """An adapter whose write-back is an edit like any other: it signals, and sets `modified`."""
+
+    def write_back(key, fields, is_current):
+        if not is_current(sample.stored(key)):
+            return False
+        sample.put(key, **fields)
+        return True
+
+    monkeypatch.setattr(sample.host, "write_back", write_back)
+
+
+def test_writing_back_and_erasing_are_no_edits(sample, editing_host):
+    sample.put("old", "Deutsch")
+    edited_at = sample.stored("old").modified
+    recent = attach(sample.host, options={"from_now": True})
+    whole = attach(sample.host, "whole")
+    sample.add_chain("chain", "transcriber")
+    sample.add_chain("second", "guesser")
+    sample.run("chain", "second", "search", "whole")
+    assert sample.stored("old").modified > edited_at
+    assert whole.batches[-1][0].record.modified == edited_at
+    for name in ("chain", "second"):
+        sample.manager.remove_agent(name)
+        sample.manager.sweep("search")
+        sample.run("search")
+    assert recent.traffic == []
+    sample.put("old", title="Edited")
+    sample.run("search")
+    assert recent.batches[-1][0].record.modified == sample.stored("old").modified
+
+
+def test_an_agent_that_looks_in_the_middle_of_a_write_back_sees_no_edit(sample, writes):
+    sample.put("a", "Deutsch")
+    sample.put("b", "Deutsch")
+    recent = attach(sample.host, options={"from_now": True})
+    writes.before += [lambda: None, lambda: sample.run("search")]
+    sample.run("chain", "search")
+    assert (len(writes), recent.traffic) == (2, [])
 
 
 def test_racing_editors_chain_and_agent_never_pair_a_file_with_other_text(sample):
