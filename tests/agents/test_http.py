@@ -14,6 +14,7 @@ import pytest
 
 from pushsync_plugin.agents import AgentContext
 from pushsync_plugin.agents.citadel import CitadelAgent
+from pushsync_plugin.agents.http import RequestFailed
 from pushsync_plugin.agents.opensearch import OpenSearchAgent
 from pushsync_plugin.agents.webhook import WebhookAgent
 from pushsync_plugin.changes import DELIVERED, Change, Refused, Unavailable
@@ -39,7 +40,10 @@ def agent_for(kind=WebhookAgent, may_send=lambda: True, **typed):
 
 def push(agent, count=4, size=0):
     records = [Record(f"k{n}", "event", description="x" * size) for n in range(count)]
-    answer = agent.push([Change(each.key, 1, each, agent.render(each)) for each in records])
+    try:
+        answer = agent.push([Change(each.key, 1, each, agent.render(each)) for each in records])
+    except RequestFailed as failure:
+        answer = failure.outcome()
     return [answer[each.key] if isinstance(answer, dict) else answer for each in records]
 
 
