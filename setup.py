@@ -2,6 +2,17 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+PROCESSING = [
+    "charset-normalizer>=3.4",
+    "odfdo>=3.27,<4",
+    "office-oxide>=0.1.15,<0.2",
+    "py3langid>=0.4",
+    "pypdf[crypto]>=6.1",
+    "pypdfium2>=5,<6",
+    "python-calamine>=0.12",
+    "striprtf>=0.0.29",
+]
+
 setup(
     name="pushsync",
     version="1.0.0",
@@ -12,7 +23,6 @@ setup(
     packages=find_packages(include=["pushsync_plugin", "pushsync_plugin.*"]),
     include_package_data=True,
     install_requires=[
-        "APScheduler>=3.10,<4",
         "blinker>=1.7",
         "BTrees>=6",
         "click>=8.1",
@@ -32,7 +42,7 @@ setup(
         "standardwebhooks>=1",
         "tantivy>=0.27",
         "transaction>=4",
-        "urllib3>=2.2",
+        "urllib3>=2.2,<3",
         "waitress>=3",
         "Werkzeug>=3",
         "WTForms>=3.1",
@@ -44,13 +54,15 @@ setup(
     ],
     extras_require={
         "amqp": ["amqp>=5.3.1,<6"],
+        "aws": ["botocore>=1.34"],
         "celery": ["celery[redis]>=5.5,<6"],
-        "filedrop": ["paramiko>=3.5"],
-        "indico": ["cmarkgfm>=2024.11", "indico>=3.3.14,<3.4", "RelStorage>=4.1"],
-        "plone": ["Plone>=6.2,<6.3", "plone.app.layout<7.0.0a0"],
-        "processing": ["py3langid>=0.4", "pypdf[crypto]>=6.1"],
+        "filedrop": ["paramiko>=3.5,<6"],
+        "indico": ["cmarkgfm>=2024.11", "indico>=3.3.14,<3.4", "RelStorage>=4.1", *PROCESSING],
+        "plone": ["Plone>=6.2,<6.3", "plone.app.layout<7.0.0a0", *PROCESSING],
+        "processing": PROCESSING,
         "testing": ["pytest>=8"],
         "dev": [
+            "aiosmtpd",
             "asyncssh",
             "hypothesis",
             "import-linter",

@@ -1,7 +1,10 @@
 """Errors whose message is meant for the user, with no traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 class PushSyncError(Exception):
@@ -29,8 +32,20 @@ class EditConflict(UsageError):
     """Someone else changed the agent since its settings were read."""
 
 
+class ReceiverUnknown(UsageError):
+    """Only the user can say whether the receiver is empty, or is to be taken over."""
+
+
 class AgentUnavailable(PushSyncError):
     """The agent's type is not installed, fails on import, or lacks a secret."""
+
+
+class DatabaseFull(PushSyncError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The database's disk is full, so nothing was stored. Free some space, or pack the "
+            "database. Nothing that was stored before is lost."
+        )
 
 
 class ReceiverError(PushSyncError):
@@ -45,8 +60,17 @@ class RecordError(PushSyncError):
     """One record cannot be rendered for this receiver. It is listed as failed, alone."""
 
 
+def is_disk_full(error: BaseException) -> bool:
+    match error.args:
+        case ("builtins.OSError", (number, *_)):  # As a ZEO server reports it.
+            return number in _NO_ROOM
+    return isinstance(error, OSError) and error.errno in _NO_ROOM
+
+
 def describe(error: BaseException) -> str:
     """One line for a log or a page."""
+    if is_disk_full(error) and not isinstance(error, OSError):
+        error = DatabaseFull()
     text = " ".join(str(error).split())
     if isinstance(error, PushSyncError):
         return text

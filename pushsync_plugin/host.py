@@ -41,6 +41,9 @@ class Snapshot(ABC):
     def verify(self, keys: Sequence[str], principal: str) -> Mapping[str, bool]:
         return {}
 
+    def restriction(self, key: str) -> str | None:
+        return None
+
     def count(self, root: str | None) -> int | None:
         return None
 

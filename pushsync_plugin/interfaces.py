@@ -123,6 +123,9 @@ class ISnapshot(Interface):
         An audit asks about a sample, and reports where the two disagree. It may leave keys out.
         """
 
+    def restriction(key):
+        """A sentence on the date or state that hides the object now. None if `readers` say it."""
+
     def count(root):
         """Roughly how many keys a walk would give, for progress bars. None if unknown."""
 
@@ -210,6 +213,9 @@ class IDataSyncAgent(Interface):
 
         Raise ReceiverError rather than end early.
         """
+
+    def holds(key):
+        """Whether the receiver has this record now. None if it cannot be asked for just one."""
 
     def same(held, payload):
         """Whether a payload that was read back says the same as one that was rendered."""

@@ -157,6 +157,10 @@ class MemorySnapshot(Snapshot):
             return None
         return ",".join(group for group, members in self.groups.items() if name in members)
 
+    def grants(self, principal):
+        groups = self.standing(principal).split(",") if principal.startswith("user:") else ()
+        return frozenset({"anonymous", principal, *(f"group:{name}" for name in groups if name)})
+
     def inspect(self, keys, principal):
         return {key: self._facts(key, principal) for key in keys if key in self.objects}
 

@@ -82,12 +82,12 @@ def test_printing_an_agents_settings_shows_no_secret(host):
 def test_through_the_web_a_new_address_needs_the_secret_again(host):
     attach(host, secret="hunter2")
     with pytest.raises(UsageError, match="type this secret again"):
-        host.manager.update_agent("search", settings={"url": "other"}, from_web=WEB)
+        host.manager.update_agent("search", settings={"url": "other"}, origin=WEB)
 
 
 def test_through_the_web_a_path_stays_in_the_data_folder(host):
     with pytest.raises(UsageError, match="data folder"):
-        host.manager.add_agent("index", "sqlite", settings={"path": "../x.db"}, from_web=WEB)
+        host.manager.add_agent("index", "sqlite", settings={"path": "../x.db"}, origin=WEB)
 
 
 def test_an_edit_of_an_older_revision_is_refused(host):

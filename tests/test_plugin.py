@@ -9,6 +9,7 @@ from ZODB import DB
 from pushsync_plugin import signals
 from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError
 from pushsync_plugin.scheduling import housekeeping
+from pushsync_plugin.storage.store import FORMAT
 from tests.memory_host import MemoryHost
 from tests.memory_receiver import filled
 
@@ -53,16 +54,20 @@ def test_disable_with_withdraw_stays_enabled_until_the_receiver_is_empty(host):
     assert (receiver.records, host.manager.enabled) == ({}, False)
 
 
-def test_a_newer_format_is_refused_unchanged_and_fails_no_edit(host):
+def test_a_newer_format_is_refused_unchanged_and_loses_no_edit(host):
+    receiver = filled(host)
     with host.editing():
-        host.connection.root()["pushsync"].format = 2
+        host.connection.root()["pushsync"].jobs_format = 3
     last_commit = host.db.lastTransaction()
     for action in (host.manager.enable, host.manager.disable, host.manager.status):
-        with pytest.raises(UsageError, match="storage format 2"):
+        with pytest.raises(UsageError, match="storage format 3"):
             action()
     assert host.db.lastTransaction() == last_commit
     host.put("talk")
-    assert "talk" in host.objects
+    with host.editing():
+        host.connection.root()["pushsync"].jobs_format = FORMAT
+    host.manager.run("search")
+    assert list(receiver.records) == ["talk"]
 
 
 def test_resuming_takes_back_a_removal_that_is_not_finished(host):

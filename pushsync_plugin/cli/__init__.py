@@ -25,6 +25,7 @@ _HOMES = {
     "worker": "work",
     "export": "work",
     "retry": "work",
+    "dismiss": "work",
     "sweep": "work",
     "rebuild": "work",
     "confirm": "work",

@@ -9,7 +9,7 @@ import click
 from pushsync_plugin.cli.output import json_option, moment, print_json, print_table, printable, say
 from pushsync_plugin.cli.site import Site, pass_site
 from pushsync_plugin.cli.transfer import load, save
-from pushsync_plugin.errors import AgentUnavailable, ReceiverError, UsageError
+from pushsync_plugin.errors import AgentUnavailable, ReceiverError, ReceiverUnknown, UsageError
 
 _TAKES_SETTINGS = {"ignore_unknown_options": True}
 _WHO = "Whom it reads as: anonymous, user:ID, group:ID or everything."
@@ -21,6 +21,10 @@ set_option = click.option(
     metavar="KEY=VALUE",
     help='A setting; see "agent types TYPE". A secret may be env:PUSHSYNC_NAME.',
 )
+adopt_option = click.option(
+    "--adopt", is_flag=True, help="The receiver holds records already: take it over."
+)
+empty_option = click.option("--empty", is_flag=True, help="The receiver holds no records now.")
 settings_argument = click.argument("more", nargs=-1, metavar="[--KEY VALUE]...")
 
 
@@ -40,7 +44,8 @@ agent.add_command(load)
 @click.option("--as", "principal", default="anonymous", show_default=True, metavar="WHO", help=_WHO)
 @set_option
 @click.option("--from-now", is_flag=True, help="Leave existing content out until it changes.")
-@click.option("--adopt", is_flag=True, help="Take over a receiver that something else filled.")
+@adopt_option
+@empty_option
 @pass_site
 def add(
     site: Site,
@@ -64,7 +69,8 @@ def add(
 @settings_argument
 @click.option("--as", "principal", metavar="WHO", help=_WHO)
 @set_option
-@click.option("--new-receiver", is_flag=True, help="Forget what the old receiver holds.")
+@click.option("--new-receiver", is_flag=True, help="The new address is another receiver.")
+@empty_option
 @pass_site
 def set_(
     site: Site,
@@ -73,19 +79,21 @@ def set_(
     principal: str | None,
     assignments: Sequence[str],
     new_receiver: bool,
+    empty: bool,
 ) -> None:
     """Change an agent's settings, or whom it reads as.
 
-    KEY= with no value returns a setting to its default. A changed address is taken for the same
-    receiver: everything is sent again, and withdrawals that are due still go out.
+    KEY= with no value returns a setting to its default. After a change of address, the new receiver
+    is filled and the old one emptied. Where pushsync cannot tell two receivers apart, as with
+    webhooks, it takes them for the same unless you pass --new-receiver.
     """
     settings = typed_settings(assignments, more)
-    if not settings and not principal and not new_receiver:
+    if not (settings or principal or new_receiver or empty):
         raise UsageError("Nothing to change. Give --set KEY=VALUE, --as WHO or --new-receiver.")
-    site.manager.update_agent(
-        name, principal=principal, settings=settings, new_receiver=new_receiver
+    sequel = site.manager.update_agent(
+        name, principal=principal, settings=settings, new_receiver=new_receiver, empty=empty
     )
-    click.echo(f'Changed "{name}".')
+    say(f'Changed "{name}". {sequel}'.strip())
 
 
 @agent.command()
@@ -169,10 +177,19 @@ def pause(site: Site, name: str) -> None:
 
 @agent.command()
 @click.argument("name")
+@adopt_option
+@empty_option
 @pass_site
-def resume(site: Site, name: str) -> None:
-    """Let a paused agent go on."""
-    site.manager.resume(name)
+def resume(site: Site, name: str, adopt: bool, empty: bool) -> None:
+    """Let a paused agent go on. One that was loaded from a file may ask about its receiver."""
+    try:
+        site.manager.resume(name, adopt=adopt, empty=empty)
+    except ReceiverUnknown:
+        if not sys.stdin.isatty():
+            raise
+        question = "Is its receiver empty, or does it hold records to adopt?"
+        answer = click.prompt(question, type=click.Choice(["empty", "adopt"], case_sensitive=False))
+        site.manager.resume(name, adopt=answer == "adopt", empty=answer == "empty")
     click.echo(f'Resumed "{name}".')
 
 
@@ -182,7 +199,7 @@ def resume(site: Site, name: str) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask at a terminal.")
 @pass_site
 def remove(site: Site, name: str, withdraw: bool, yes: bool) -> None:
-    """Remove an agent, with its settings, ledger and backlog."""
+    """Remove an agent, with its settings and its backlog."""
     site.manager.describe(name)
     if not yes and sys.stdin.isatty():
         click.confirm(f'Remove "{name}"?', abort=True)

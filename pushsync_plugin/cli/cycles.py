@@ -32,7 +32,9 @@ def run_cycles(
     if is_debugging():
         log_to_stderr()
     manager, stop, began = site.manager, stop_on_signals(), site.host.now()
-    names = [status.name for status in manager.status(*dict.fromkeys(names))]
+    chosen = {status.name: status for status in manager.status(*dict.fromkeys(names))}
+    # An agent's run includes those for its old addresses, whose agents may then be gone.
+    names = [name for name, status in chosen.items() if status.successor not in chosen]
     limit = sys.maxsize if to_the_end else limit
     shown = sys.stderr.isatty() or (to_the_end and not as_json and not quiet)
     with _progress_bars(names, shown) as advance, ThreadPoolExecutor(len(names) or 1) as pool:

@@ -31,7 +31,7 @@ def run(site: Site, names: Sequence[str], limit: int | None, as_json: bool) -> N
 def worker(site: Site) -> None:
     """Run one scheduled job for each agent, until stopped.
 
-    Any number of workers may run. SIGTERM ends one after the batch in flight.
+    Any number of workers may run. SIGTERM ends one after the batch that is being sent.
     """
     from pushsync_plugin.scheduling.scheduler import Scheduler
 
@@ -86,6 +86,19 @@ def retry(site: Site, name: str, keys: Sequence[str], as_json: bool) -> None:
 
 
 @click.command()
+@click.argument("name")
+@click.argument("keys", nargs=-1, metavar="[KEY]...")
+@pass_site
+def dismiss(site: Site, name: str, keys: Sequence[str]) -> None:
+    """Let failed records no longer count against an agent's health: all, or the keys given.
+
+    They stay listed, and are still tried again. A refused withdrawal cannot be dismissed.
+    """
+    site.manager.dismiss(name, keys)
+    sys.exit(run_cycles(site, [name]))
+
+
+@click.command()
 @names_argument
 @json_option
 @pass_site
@@ -98,14 +111,18 @@ def sweep(site: Site, names: Sequence[str], as_json: bool) -> None:
 
 @click.command()
 @click.argument("name")
+@click.option("--cancel", is_flag=True, help="Delete the new index, and keep the live one.")
 @json_option
 @pass_site
-def rebuild(site: Site, name: str, as_json: bool) -> None:
+def rebuild(site: Site, name: str, cancel: bool, as_json: bool) -> None:
     """Fill a new index, and then swap it in.
 
     Edits keep reaching the live index meanwhile. An interrupted rebuild resumes.
     """
-    site.manager.rebuild(name)
+    if cancel:
+        site.manager.cancel_rebuild(name)
+    else:
+        site.manager.rebuild(name)
     sys.exit(run_cycles(site, [name], to_the_end=True, as_json=as_json))
 
 

@@ -4,8 +4,12 @@ import time
 from collections.abc import MutableMapping
 from typing import Any
 
+from pushsync_plugin.control.removal import Afterwards, files_of
+from pushsync_plugin.cycle.looking.enrichment import leave_enrichers
 from pushsync_plugin.cycle.receiver.version_note import forget_versions
+from pushsync_plugin.errors import NotEnabled
 from pushsync_plugin.host import Host
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.session import Session
 from pushsync_plugin.storage.store import STORE_KEY, Store, find_store
 
@@ -14,23 +18,41 @@ def is_installed(container: MutableMapping[str, Any]) -> bool:
     return STORE_KEY in container
 
 
+def is_enabled(host: Host) -> bool:
+    try:
+        with open_store(host):
+            return True
+    except NotEnabled:
+        return False
+
+
 def install(container: MutableMapping[str, Any]) -> bool:
     """Create the storage in the caller's transaction. False if it was there."""
-    if find_store(container) is not None:
+    if (store := find_store(container)) is not None:
+        store.refuse_if_newer()
         return False
     container[STORE_KEY] = Store(time.time())
     return True
 
 
-def uninstall(container: MutableMapping[str, Any]) -> bool:
-    """Remove the storage in the caller's transaction. False if there was none."""
-    if (store := find_store(container)) is None:
-        return False
-    for agent in list(store.agents.values()):
-        store.remove(agent)
-    store.closing = True
-    del container[STORE_KEY]
-    return True
+def uninstall(host: Host, container: MutableMapping[str, Any]) -> Afterwards:
+    """Remove the storage in the caller's transaction. Call what it returns after the commit."""
+    deletions = []
+    if (store := find_store(container)) is not None:
+        store.refuse_if_newer()
+        for agent in list(store.agents.values()):
+            deletions.append(files_of(host, agent))
+            leave_enrichers(host, store, agent.id)
+            store.remove(agent)
+        store.closing = True
+        del container[STORE_KEY]
+
+    def delete_files() -> None:
+        for delete in deletions:
+            delete()
+        forget_versions(host)
+
+    return delete_files
 
 
 def enable(host: Host) -> bool:
@@ -44,15 +66,14 @@ def disable(host: Host, *, only: str | None = None) -> None:
     if not host.provisioned():
         return
 
-    def remove() -> bool:
+    def remove() -> Afterwards | None:
         container = host.container(session.connection)
         if only and getattr(find_store(container), "id", None) != only:
-            return False
-        uninstall(container)
-        return True
+            return None
+        return uninstall(host, container)
 
     with Session(host.db) as session:
-        removed = session.transact(remove)
-    if removed:
-        forget_versions(host)
+        delete_files = session.transact(remove)
+    if delete_files:
+        delete_files()
         host.dismantle()

@@ -1,24 +1,55 @@
 """Whether an agent's receiver is complete and current enough to be searched."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
+from pushsync_plugin.cycle.intake.hints import ABOUT_RIGHTS
 from pushsync_plugin.host import Host
-from pushsync_plugin.storage.agenda import EXPORT, HOST, WITHDRAWAL
+from pushsync_plugin.signals import membership_changed
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import Timer, Urgency
+
+_HINTS_READ = 200
+_SIGNALS = ABOUT_RIGHTS | {membership_changed.name}
+_A_MOMENT = 1e-6
 
 
 class Freshness(NamedTuple):
     filled: bool
     """False until the first export is complete, and while a lost index is refilled."""
     rights_wait: float
-    """Seconds for which the oldest change of rights has waited to reach the receiver."""
-    behind: bool = False
-    """Some edit has not reached the receiver yet."""
+    """Seconds for which the oldest change of rights has waited to reach the receiver, or 0."""
 
 
 def freshness(host: Host, store: Store, agent: StoredAgent) -> Freshness:
-    state, now = agent.state, host.now()
-    exporting = any(route.source == HOST for route, _ in state.agenda.walks(EXPORT))
-    oldest = min((item.since for _, item in state.agenda.keys(WITHDRAWAL)), default=now)
-    return Freshness(state.progress.receiver is not None and not exporting, now - oldest)
+    now = host.now()
+    waits = (max(now - at, _A_MOMENT) for at in _waiting_since(host, store, agent) if at)
+    return Freshness(agent.state.contact.is_filled, max(waits, default=0.0))
+
+
+def _waiting_since(host: Host, store: Store, agent: StoredAgent) -> Iterator[float | None]:
+    """For each place where a change of rights can wait, the time of the oldest."""
+    state = agent.state
+    yield host.outbox_waiting()[1]  # It does not say what its hints are about.
+    for lane in store.lanes.in_use():
+        if lane is not store.lanes.requests:
+            yield _first_about_rights((at, hint) for _, at, hint in lane.unread())
+    unread = store.log.after(state.progress.pointer, _HINTS_READ)
+    yield _first_about_rights((at / 1e6, hint) for at, hint in unread)
+    yield state.agenda.oldest((Urgency.STUCK, Urgency.WITHDRAWAL))
+    if (batch := state.in_doubt) and batch.urgency <= Urgency.WITHDRAWAL:
+        yield batch.since
+    for _, expired_at in state.agenda.due(Timer.VISIBILITY, host.now(), 1):
+        yield expired_at
+    if state.agenda.due(Timer.REFUSED_WITHDRAWAL, limit=1):
+        yield agent.created_at  # It may wait for good.
+
+
+def _first_about_rights(hints: Iterable[tuple[float, tuple[Any, ...]]]) -> float | None:
+    """Past those that are read, any might be."""
+    for number, (at, (signal, *_)) in enumerate(islice(hints, _HINTS_READ), 1):
+        if signal in _SIGNALS or number == _HINTS_READ:
+            return at
+    return None

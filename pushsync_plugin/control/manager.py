@@ -1,44 +1,38 @@
-"""DataSyncAgentManager: all that the command line and the admin pages can do."""
+"""DataSyncAgentManager: the front of all that the command line and the admin pages can do."""
 
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from copy import copy
 from datetime import date
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from pushsync_plugin.agents.base import DataSyncAgent
-from pushsync_plugin.agents.pushing import redact
 from pushsync_plugin.agents.registry import load_agent_type
-from pushsync_plugin.control import configuring, enabling
+from pushsync_plugin.control import callbacks, changing, configuring, enabling, removal, trying
+from pushsync_plugin.control.changing import Word
 from pushsync_plugin.control.configuring import AgentDescription
 from pushsync_plugin.control.explain import Explanation, explain
+from pushsync_plugin.control.origin import TRUSTED, Origin
 from pushsync_plugin.control.preview import Estimate, Preview, estimate, preview
 from pushsync_plugin.control.status import AgentStatus, statuses
-from pushsync_plugin.cycle import callbacks
-from pushsync_plugin.cycle.agents import build_agent, current_standing
+from pushsync_plugin.cycle.callback_addresses import addressee
+from pushsync_plugin.cycle.intake import requests
 from pushsync_plugin.cycle.intake.sequencer import sequence
-from pushsync_plugin.cycle.receiver.audit import Audit, AuditReport
-from pushsync_plugin.cycle.receiver.contact import plain_answers
+from pushsync_plugin.cycle.looking.standing import current_standing
+from pushsync_plugin.cycle.receiver.audit_report import AuditReport, last_report
 from pushsync_plugin.cycle.task import DataSyncTask
-from pushsync_plugin.errors import (
-    EditConflict,
-    NotEnabled,
-    PushSyncError,
-    ReceiverError,
-    UsageError,
-    describe,
-)
+from pushsync_plugin.errors import EditConflict, UsageError
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.scheduling.housekeeping import keep_house
-from pushsync_plugin.storage.agenda import ADMIT, CAUSED, FORCE, LOAD, RETRY, WHOLE_SITE
-from pushsync_plugin.storage.agent import Configuration, FailedRecord, Progress, StoredAgent
-from pushsync_plugin.storage.log import Log
-from pushsync_plugin.storage.opening import open_store
+from pushsync_plugin.storage.agent import Configuration
+from pushsync_plugin.storage.failures import FailedRecord
+from pushsync_plugin.storage.opening import open_store, transact
 from pushsync_plugin.storage.runs import Run
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import WHOLE_SITE
 
 T = TypeVar("T")
 
@@ -49,8 +43,9 @@ class DataSyncAgentManager:
     """It keeps no state, and each call has its own transaction, so any thread may use it.
 
     Exports, retries and the like only leave a request. The agent's job does the work, at its next
-    cycle or when `run` is called. Settings may be values, or text as a user types it. With
-    `from_web`, paths must lie in the data folder and a new address needs its secrets again.
+    cycle or when `run` is called. Settings may be values, or text as a user types it. `origin`
+    says how far they are trusted. `adopt` and `empty` are the user's word on a receiver: that it
+    holds records to take over, or none.
     """
 
     def __init__(self, host: Host) -> None:
@@ -60,11 +55,7 @@ class DataSyncAgentManager:
 
     @property
     def enabled(self) -> bool:
-        try:
-            with open_store(self.host):
-                return True
-        except NotEnabled:
-            return False
+        return enabling.is_enabled(self.host)
 
     def enable(self) -> bool:
         """Create the storage. False if it was there."""
@@ -73,7 +64,7 @@ class DataSyncAgentManager:
     def disable(self, *, withdraw: bool = False, wait: bool = True) -> None:
         """Remove all storage. Without `wait`, the jobs withdraw first and then it goes."""
         if withdraw and self.enabled and (names := self.agent_names()):
-            self._retire(names, wait, closing_down=not wait)
+            removal.retire(self.host, names, wait=wait, closing_down=not wait)
             if not wait:
                 return
         enabling.disable(self.host)
@@ -84,7 +75,8 @@ class DataSyncAgentManager:
         return self._transact(lambda store: list(store.agents))
 
     def describe(self, name: str) -> AgentDescription:
-        return self._transact(lambda store: configuring.describe_agent(store.agent(name)))
+        data_dir = self.host.data_dir
+        return self._transact(lambda store: configuring.describe_agent(store.agent(name), data_dir))
 
     def add_agent(
         self,
@@ -95,32 +87,21 @@ class DataSyncAgentManager:
         settings: Mapping[str, Any] | None = None,
         from_now: bool = False,
         adopt: bool = False,
+        empty: bool = False,
         paused: bool = False,
-        from_web: bool = False,
+        loaded: bool = False,
+        origin: Origin = TRUSTED,
     ) -> None:
-        if from_now and adopt:
-            raise UsageError("An agent cannot both adopt a receiver and start from now.")
-        with open_store(self.host) as (session, store):
+        """A `loaded` agent, which came from a file, is paused and asks for the word on resuming."""
+        host, word = self.host, Word(adopt, empty)
+        with open_store(host) as (session, store):
             store.check_room_for(configuring.checked_name(name))
-            draft = configuring.draft(self.host, None, agent_type, principal, settings, from_web)
-            standing = current_standing(self.host, draft.principal)
-            sequence(self.host, session, store)  # What was edited before is not "from now".
-
-            def add() -> None:
-                now = self.host.now()
-                since = now if from_now else None
-                configuration = Configuration(
-                    draft.type, draft.principal, draft.settings, self.host.identity, since
-                )
-                configuration.paused = paused
-                agent = StoredAgent(name, configuration, Progress(store.log, now, standing), now)
-                store.add(agent)
-                if adopt:
-                    store.request(agent, now, "adopt")
-                elif not from_now:
-                    store.request(agent, now, "export", WHOLE_SITE, False, ())
-
-            session.transact(add)
+            draft = configuring.draft(host, None, agent_type, principal, settings, origin)
+            draft.since = host.now() if from_now else None
+            draft.paused, draft.loaded = paused or loaded, loaded
+            standing = current_standing(host, draft.principal)
+            sequence(host, session, store)  # What was edited before is not "from now".
+            session.transact(lambda: changing.add(host, store, name, copy(draft), standing, word))
 
     def update_agent(
         self,
@@ -129,52 +110,42 @@ class DataSyncAgentManager:
         principal: str | None = None,
         settings: Mapping[str, Any] | None = None,
         new_receiver: bool = False,
+        empty: bool = False,
         revision: int | None = None,
-        from_web: bool = False,
-    ) -> None:
+        origin: Origin = TRUSTED,
+    ) -> str:
         """Change the settings given; an empty one returns to its default.
 
-        `revision` is the one that the administrator saw. `new_receiver` empties the ledger.
+        `revision` is the one that the administrator saw. A `new_receiver` is filled from nothing.
+        Returns a sentence on what becomes of the old address, if that has changed.
         """
 
-        def update(store: Store) -> None:
-            agent, now = store.agent(name), self.host.now()
-            old = agent.configuration
-            if revision is not None and revision != old.revision:
+        def update(store: Store) -> str:
+            agent = store.agent(name)
+            if revision not in (None, agent.configuration.revision):
                 raise EditConflict(f'Someone else has changed "{name}" meanwhile.')
-            new = configuring.draft(self.host, agent, old.type, principal, settings, from_web)
-            agent_type = load_agent_type(old.type)
-            changed = configuring.changed_settings(agent_type, old.settings, new.settings)
-            resend = configuring.alters_receiver(agent_type, changed)
-            if new_receiver:
-                store.request(agent, now, "new_receiver")
-            elif resend or new.principal != old.principal or configuring.alters_selection(changed):
-                store.request(agent, now, "reconfigured", resend)
-            old.revise(now, principal=new.principal, settings=new.settings)
+            new = configuring.draft(self.host, agent, "", principal, settings, origin)
+            is_new = new_receiver or empty
+            return changing.update(self.host, store, agent, new, is_new, Word(empty=empty))
 
-        self._transact(update)
+        return self._transact(update)
 
     def remove_agent(self, name: str, *, withdraw: bool = False, wait: bool = True) -> None:
         if withdraw:
-            self._retire([name], wait)
+            removal.retire(self.host, [name], wait=wait)
         else:
-            self._transact(lambda store: store.remove(store.agent(name)))
+            removal.remove_now(self.host, name)
 
     def pause(self, name: str) -> None:
-        now = self.host.now()
-        self._transact(lambda store: store.agent(name).configuration.revise(now, paused=True))
+        self._transact(lambda store: changing.pause(self.host, store, name))
 
-    def resume(self, name: str) -> None:
+    def resume(self, name: str, *, adopt: bool = False, empty: bool = False) -> None:
         """Let it go on, and take back a removal that is not finished."""
+        self._transact(lambda store: changing.resume(self.host, store, name, Word(adopt, empty)))
 
-        def resume(store: Store) -> None:
-            agent, now = store.agent(name), self.host.now()
-            if agent.configuration.retiring:
-                store.request(agent, now, "reconfigured", False)
-                store.closing = False
-            agent.configuration.revise(now, paused=False, retiring=False)
-
-        self._transact(resume)
+    def confirm(self, name: str) -> bool:
+        """Release what waits for an administrator. False if nothing does."""
+        return self._transact(lambda store: changing.confirm(self.host, store, name))
 
     def test_agent(
         self,
@@ -182,13 +153,13 @@ class DataSyncAgentManager:
         *,
         agent_type: str = "",
         settings: Mapping[str, Any] | None = None,
-        from_web: bool = False,
+        new_name: str = "new",
+        origin: Origin = TRUSTED,
     ) -> str:
         """Try the receiver of a saved agent, or of settings that are not saved yet."""
-        if name and not settings:
-            self._refuse_in_a_copy(name)
-        with self._open_draft(name, agent_type, None, settings, from_web) as (_, agent):
-            return redact(agent, agent.test())
+        is_saved = name and not settings
+        draft = None if is_saved else self._draft(name, agent_type, None, settings, origin)
+        return trying.test(self.host, name or configuring.checked_name(new_name), draft)
 
     def estimate(
         self,
@@ -197,17 +168,22 @@ class DataSyncAgentManager:
         agent_type: str = "",
         principal: str | None = None,
         settings: Mapping[str, Any] | None = None,
-        from_web: bool = False,
+        from_now: bool = False,
+        new_name: str = "new",
+        origin: Origin = TRUSTED,
         at_most: int = 20_000,
     ) -> Estimate:
         """How many records an agent would hold, among the first `at_most` keys of the site."""
-        with self._open_draft(name, agent_type, principal, settings, from_web) as (draft, agent):
-            return estimate(self.host, draft, agent, at_most)
+        draft = self._draft(name, agent_type, principal, settings, origin)
+        if from_now:
+            draft.since = self.host.now()
+        with trying.open_agent(self.host, name or new_name, draft) as opened:
+            return estimate(self.host, opened.stored, opened.agent, at_most)
 
     @contextmanager
     def open_agent(self, name: str) -> Iterator[DataSyncAgent]:
-        with open_store(self.host) as (_, store), self._instance(store.agent(name)) as agent:
-            yield agent
+        with trying.open_agent(self.host, name) as opened:
+            yield opened.agent
 
     # Work
 
@@ -221,7 +197,11 @@ class DataSyncAgentManager:
     ) -> Run:
         """One cycle now, in this thread, whatever the back-off."""
         task = DataSyncTask(self.host, name, stop=stop, on_progress=on_progress)
-        return task.run(limit=limit, manual=True)
+        has_moved = self._transact(lambda store: bool(store.predecessors(name)))
+        run = task.run(limit=limit, manual=True)
+        if has_moved:
+            removal.empty_old_receivers(self.host, name, stop)
+        return run
 
     def nudge(self, name: str) -> None:
         """Have the scheduled job run at once, whatever the back-off."""
@@ -240,79 +220,63 @@ class DataSyncAgentManager:
         """Send existing records. The same export, asked for while it is unfinished, resumes."""
         window = configuring.checked_window(self.host, since, until, by)
         root = configuring.checked_key(self.host, under, "under") if under else WHOLE_SITE
-        self._request(name, "export", root, force, window)
+        self._ask(name, requests.Export(root, force, window))
 
     def retry(self, name: str, keys: Iterable[str] = ()) -> None:
         """Send these records again, or with none given, all that failed."""
-        if keys := list(keys):
-            for key in self._transact(lambda store: store.agent(name).state.strangers(keys)):
-                configuring.checked_key(self.host, key, "key")
-            self._request(name, "resend", keys, LOAD | CAUSED | RETRY | FORCE | ADMIT)
-        else:
-            self._request(name, "retry_all")
+
+        def strangers(store: Store) -> list[str]:
+            state = store.agent(name).state
+            return [key for key in given if key not in state.failures and not state.ledger.get(key)]
+
+        given = list(keys)
+        for key in self._transact(strangers):
+            configuring.checked_key(self.host, key, "key")
+        self._ask(name, requests.Resend(given) if given else requests.RetryAll())
+
+    def dismiss(self, name: str, keys: Iterable[str] = ()) -> None:
+        """These failed records, or all, stay listed but no longer count against its health."""
+        failed, given = [each.key for each in self.failed(name)], list(keys)
+        if strangers := set(given).difference(failed):
+            raise UsageError(f'"{min(strangers)}" is not listed as failed.')
+        self._ask(name, requests.Dismiss(given or failed))
 
     def sweep(self, name: str) -> None:
-        self._request(name, "sweep")
+        self._ask(name, requests.Sweep())
 
     def rebuild(self, name: str) -> None:
         agent_type = self.describe(name).type
         if not load_agent_type(agent_type).can_rebuild():
             raise UsageError(f'A {agent_type} agent cannot rebuild. Use "export --force" instead.')
-        self._request(name, "rebuild")
+        self._ask(name, requests.StartRebuild())
+
+    def cancel_rebuild(self, name: str) -> None:
+        """Delete the new index, and keep the live one."""
+        self._ask(name, requests.CancelRebuild())
 
     def request_audit(self, name: str, *, repair: bool = False) -> None:
         """Have the job audit. `last_audit` has the report when it is done."""
-        self._request(name, "audit", repair)
-
-    def confirm(self, name: str) -> bool:
-        """Release what waits for an administrator. False if nothing does."""
-
-        def release(store: Store) -> bool:
-            agent, now = store.agent(name), self.host.now()
-            if agent.configuration.site != self.host.identity:
-                # The site that this one was copied from may have sent more since.
-                store.request(agent, now, "adopt")
-                agent.configuration.revise(now, site=self.host.identity)
-            elif agent.state.too_many_missing:
-                store.request(agent, now, "release_missing")
-            else:
-                return False
-            return True
-
-        return self._transact(release)
+        self._ask(name, requests.StartAudit(repair))
 
     def restored(self) -> None:
         """The database was restored from a backup, so trust no ledger."""
         for name in self.agent_names():
-            self._request(name, "adopt")
+            self._ask(name, requests.Adopt())
 
     def adopt_ids(self, name: str, copies: Iterable[tuple[str, str | None]]) -> None:
         """Say that the receiver holds these keys, under these ids of its own."""
         remaining = iter(copies)
         while some := list(islice(remaining, _KEYS_IN_A_REQUEST)):
-            self._request(name, "hold", [tuple(copy) for copy in some])
+            self._ask(name, requests.Hold([(key, remote_id) for key, remote_id in some]))
 
     def expects_callback(self, token: str) -> bool:
-        return self.enabled and self._transact(
-            lambda store: callbacks.addressee(store, token) is not None
-        )
+        return self.enabled and self._transact(lambda store: addressee(store, token) is not None)
 
     def receive_callback(self, token: str, body: bytes) -> bool:
         """Take a receiver's callback. False if the token is not ours; UsageError for a bad body."""
-
-        def receive(store: Store) -> bool:
-            if (addressee := callbacks.addressee(store, token)) is None:
-                return False
-            stored, ticket = addressee
-            with closing(build_agent(self.host, stored)) as agent:
-                try:
-                    answers = plain_answers(agent, agent.read_receipt(ticket, body))
-                except ValueError as error:
-                    raise UsageError(f"The callback holds no receipt: {error}") from error
-            store.request(stored, self.host.now(), "receipt", ticket, answers)
-            return True
-
-        return self.enabled and self._transact(receive)
+        return self.enabled and self._transact(
+            lambda store: callbacks.receive(self.host, store, token, body)
+        )
 
     # Reports
 
@@ -328,113 +292,43 @@ class DataSyncAgentManager:
     def failed(
         self, name: str, *, after: str | None = None, limit: int | None = None
     ) -> list[FailedRecord]:
-        def page(store: Store) -> list[FailedRecord]:
-            items = store.agent(name).state.failures.items(after)
-            return [FailedRecord(key, *value) for key, value in islice(items, limit)]
+        return self._transact(
+            lambda store: list(islice(store.agent(name).state.failures.after(after), limit))
+        )
 
-        return self._transact(page)
-
-    def explain(self, name: str, key_or_url: str) -> Explanation:
-        with open_store(self.host) as (_, store), self._instance(store.agent(name)) as agent:
-            return explain(self.host, store, store.agent(name), agent, key_or_url.strip())
+    def explain(self, name: str, key_or_url: str, user: str | None = None) -> Explanation:
+        with trying.open_agent(self.host, name) as (_, store, stored, agent):
+            return explain(self.host, store, stored, agent, key_or_url.strip(), user)
 
     def preview(self, name: str) -> Preview:
-        with open_store(self.host) as (_, store), self._instance(store.agent(name)) as agent:
-            return preview(self.host, store, store.agent(name), agent)
+        with trying.open_agent(self.host, name) as opened:
+            return preview(self.host, *opened)
 
     def audit(self, name: str, *, repair: bool = False) -> AuditReport:
         """Audit now, in this thread. With `repair`, the next cycle mends what it finds."""
-        with open_store(self.host) as (session, store):
-            stored = store.agent(name)
-            if repair:
-                self._refuse_in_a_copy(name)
-            with self._instance(stored) as agent:
-                audit = Audit(self.host, stored, agent)
-                for to_mend in audit.steps():
-                    if repair:
-                        self.adopt_ids(name, to_mend)
-                    session.refresh()
-        audit.report.repaired = repair
-        return audit.report
+        return trying.audit(self.host, name, partial(self.adopt_ids, name) if repair else None)
 
     def last_audit(self, name: str) -> AuditReport | None:
-        value = self._transact(lambda store: store.agent(name).state.audit.value)
-        return value and AuditReport(**value)
+        return self._transact(lambda store: last_report(store.agent(name).state))
 
     def principals(self, query: str = "", limit: int = 20) -> list[tuple[str, str]]:
         with self.host.snapshot() as snapshot:
             return snapshot.principals(query, limit)
 
     def _transact(self, step: Callable[[Store], T]) -> T:
-        with open_store(self.host) as (session, store):
-            return session.transact(lambda: step(store))
+        return transact(self.host, step)
 
-    def _request(self, name: str, verb: str, *arguments: Any) -> None:
+    def _ask(self, name: str, request: requests.Request) -> None:
         def ask(store: Store) -> None:
             agent, now = store.agent(name), self.host.now()
-            store.request(agent, now, verb, *arguments)
+            request.post(store, agent, now)
             agent.configuration.nudge(now)
 
         self._transact(ask)
 
-    def _refuse_in_a_copy(self, name: str) -> None:
-        if self._transact(lambda store: store.agent(name).configuration.site) != self.host.identity:
-            raise PushSyncError(self.status(name)[0].question)
-
-    def _retire(self, names: list[str], wait: bool, closing_down: bool = False) -> None:
-        def begin(store: Store) -> None:
-            now = self.host.now()
-            for agent in map(store.agent, names):
-                store.request(agent, now, "recheck", CAUSED)
-                agent.configuration.revise(now, retiring=True, paused=False)
-            if closing_down:
-                store.closing = True
-
-        for name in names:
-            self._refuse_in_a_copy(name)
-        self._transact(begin)
-        for name in names if wait else ():
-            if name in self.agent_names():
-                self._empty_and_remove(name)
-
-    def _empty_and_remove(self, name: str) -> None:
-        def look(store: Store) -> tuple[bool, int, float | None]:
-            state = store.agent(name).state
-            return state.receiver_is_empty, state.ledger.size, state.next_echo()
-
-        while True:
-            run = self.run(name, limit=2**62)
-            if not any(schedule.name == name for schedule in keep_house(self.host)):
-                return
-            empty, left, echo = self._transact(look)
-            if empty:
-                return self.remove_agent(name)
-            if left or run.error or echo is None:
-                raise PushSyncError(
-                    f'Some records of "{name}" are not withdrawn yet, so it stays until they are. '
-                    f"{run.error or run.refusal or self.status(name)[0].summary}"
-                )
-            time.sleep(max(0, echo - self.host.now()))  # A request may still land until then.
-
-    @contextmanager
-    def _open_draft(
-        self, name: str | None, *draft: Any
-    ) -> Iterator[tuple[StoredAgent, DataSyncAgent]]:
-        configuration = self._transact(
-            lambda store: configuring.draft(self.host, store.agent(name) if name else None, *draft)
+    def _draft(self, name: str | None, *changes: Any) -> Configuration:
+        return self._transact(
+            lambda store: configuring.draft(
+                self.host, store.agent(name) if name else None, *changes
+            )
         )
-        now = self.host.now()
-        unsaved = StoredAgent(name or "new", configuration, Progress(Log(now), now, None), now)
-        with self._instance(unsaved) as agent:
-            yield unsaved, agent
-
-    @contextmanager
-    def _instance(self, stored: StoredAgent) -> Iterator[DataSyncAgent]:
-        agent = None
-        try:
-            with closing(agent := build_agent(self.host, stored)):
-                yield agent
-        except UsageError:
-            raise
-        except Exception as error:
-            raise ReceiverError(redact(agent, describe(error))) from None

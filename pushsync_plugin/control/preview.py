@@ -6,24 +6,27 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pushsync_plugin.agents.base import DataSyncAgent
-from pushsync_plugin.cycle.agents import Scope, common_settings, current_standing
-from pushsync_plugin.cycle.intake import requests
-from pushsync_plugin.cycle.intake.hints import fire_timers, take_in
+from pushsync_plugin.cycle.agents import common_settings
+from pushsync_plugin.cycle.intake.hints import take_in
+from pushsync_plugin.cycle.intake.requests import Distrust
 from pushsync_plugin.cycle.intake.sequencer import copy_to_log
-from pushsync_plugin.cycle.looking.batch import strike, take_batch
+from pushsync_plugin.cycle.intake.timers import fire_timers
+from pushsync_plugin.cycle.looking.batch import Batches
+from pushsync_plugin.cycle.looking.standing import current_standing, follow_standing
 from pushsync_plugin.cycle.looking.views import Verdict, Viewer
-from pushsync_plugin.cycle.receiver.version_note import noted_version
-from pushsync_plugin.cycle.sending.decisions import Action
-from pushsync_plugin.cycle.sending.doubt import pass_on, plan
+from pushsync_plugin.cycle.receiver.version_note import read_note
+from pushsync_plugin.cycle.sending.decisions import Action, decide_all
+from pushsync_plugin.cycle.sending.doubt import pass_on
 from pushsync_plugin.cycle.sending.push import render
 from pushsync_plugin.cycle.sending.settle import recover
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.storage.agenda import LOAD, NOTHING, REFUSED_WITHDRAWAL
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.log import CAPACITY
+from pushsync_plugin.storage.session import Session
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import Reason, Timer, Urgency
 
 _PAGE = 500
 
@@ -56,45 +59,46 @@ def catch_up_in_memory(
 ) -> None:
     """Put all that waits on the agenda. The caller must not commit."""
     now, state = host.now(), stored.state
-    noted = 0 if state.lease.token else noted_version(host, stored.id)
+    noted = 0 if state.lease.token else read_note(host, stored.id).version
     with suppress(_LeaveOutbox), host.outbox(CAPACITY) as relayed:
         store.log.extend(relayed)
         raise _LeaveOutbox
     while copy_to_log(store, ()):
         pass
-    recover(state, now, echo_after=math.inf)
-    fire_timers(state, REFUSED_WITHDRAWAL, math.inf, now)
+    recover(state, now, settling_time=math.inf)
+    fire_timers(state, Timer.REFUSED_WITHDRAWAL, math.inf, now)
     while take_in(stored, store.log, now, common_settings(stored.configuration).sweep, only).more:
         pass
     if noted > state.progress.version:
-        requests.adopt(state, now)
-    if current_standing(host, stored.configuration.principal) != state.progress.standing:
-        requests.recheck(state, now)
+        Distrust().apply(state, now)
+    follow_standing(state, current_standing(host, stored.configuration.principal), now)
 
 
-def preview(host: Host, store: Store, stored: StoredAgent, agent: DataSyncAgent) -> Preview:
+def preview(
+    host: Host, session: Session, store: Store, stored: StoredAgent, agent: DataSyncAgent
+) -> Preview:
     catch_up_in_memory(host, store, stored)
-    state, scope = stored.state, Scope.of(stored.configuration)
-    viewer = Viewer(scope, agent, state)
+    state = stored.state
+    batches = Batches(host, stored, Viewer(host, store, stored, agent), share=False)
     actions: dict[str, Action] = {}
     found = Preview()
     limit = agent.settings.limit or None
-    while state.agenda.urgency() != NOTHING and (limit is None or len(actions) < limit):
-        batch = take_batch(host, state, viewer, state.agenda.urgency(), _PAGE)
-        strike(batch, state)
-        for sighting, entry, action, _ in plan(state, scope, batch.sightings):
-            pass_on(state, sighting, entry, batch)
-            if sighting.problem:
-                found.fail[sighting.key] = sighting.problem
+    while state.agenda.urgency() is not Urgency.NOTHING and (limit is None or len(actions) < limit):
+        batch = batches.take(state.agenda.urgency(), _PAGE)
+        batch.strike_from(state)
+        for view, entry, action in decide_all(state, batch.views):
+            pass_on(state, batch, view, entry)
+            if view.problem:
+                found.fail[view.key] = view.problem
             try:
-                if action is Action.SEND and sighting.record:
-                    render(agent, sighting.record)
+                if action is Action.SEND and view.record:
+                    render(agent, view.record)
             except Exception as error:
-                found.fail[sighting.key] = describe(error)
+                found.fail[view.key] = describe(error)
             else:
                 if action in (Action.SEND, Action.WITHDRAW):
-                    actions[sighting.key] = action
-        stored._p_jar.cacheGC()
+                    actions[view.key] = action
+        session.connection.cacheGC()
     for key, action in list(actions.items())[:limit]:
         (found.send if action is Action.SEND else found.withdraw).append(key)
     return found
@@ -102,17 +106,16 @@ def preview(host: Host, store: Store, stored: StoredAgent, agent: DataSyncAgent)
 
 def estimate(host: Host, stored: StoredAgent, agent: DataSyncAgent, at_most: int) -> Estimate:
     """Count over the first `at_most` keys of the site, for an agent that is not saved yet."""
-    scope = Scope.of(stored.configuration)
-    viewer = Viewer(scope, agent, stored.state)
+    viewer = Viewer(host, None, stored, agent)
+    reasons = Reason.LOAD if viewer.admission.rules else Reason.CHECK
     found, cursor = Estimate(), None
     with host.snapshot() as snapshot:
         while not found.complete and found.examined < at_most:
             keys, cursor = snapshot.walk(None, cursor, _PAGE)
-            _, sightings = viewer.look(snapshot, dict.fromkeys(keys, LOAD if scope.rules else 0))
-            for sighting in sightings:
-                if sighting.verdict in (Verdict.WANTED, Verdict.PASSED) and sighting.facts:
+            for view in viewer.look(snapshot, dict.fromkeys(keys, reasons)):
+                if view.verdict in (Verdict.WANTED, Verdict.PASSED) and view.facts:
                     found.records += 1
-                    found.not_public += ANONYMOUS not in sighting.facts.readers
+                    found.not_public += ANONYMOUS not in view.facts.readers
             found.examined += len(keys)
             found.complete = cursor is None
         found.total = found.examined if found.complete else snapshot.count(None)

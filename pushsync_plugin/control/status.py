@@ -4,19 +4,23 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pushsync_plugin.agents.registry import load_agent_type
-from pushsync_plugin.cycle.agents import common_settings
+from pushsync_plugin.control.receivers import rivals
+from pushsync_plugin.cycle.agents import common_settings, is_in_a_copy, type_of
 from pushsync_plugin.cycle.lease import is_held
-from pushsync_plugin.cycle.receiver.version_note import noted_version
+from pushsync_plugin.cycle.receiver.audit_report import last_report
+from pushsync_plugin.cycle.receiver.contact import shared_receiver
+from pushsync_plugin.cycle.receiver.version_note import read_note
 from pushsync_plugin.cycle.task import SIGN_OF_LIFE_EVERY
 from pushsync_plugin.errors import AgentUnavailable
 from pushsync_plugin.host import Host
-from pushsync_plugin.storage.agenda import EXPORT, HOST, VISIBILITY
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.runs import Run
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import Source, Timer, Urgency
 
-TROUBLED_STATES = ("unavailable", "needs confirmation", "failing", "overdue")
+TROUBLED_STATES = ("unavailable", "needs confirmation", "needs attention", "failing", "overdue")
 
+_DEATHS_THAT_ARE_NO_CHANCE = 2
 _SHORTEST_GRACE = 5.0
 _EXPIRIES_COUNTED = 1_000
 
@@ -50,10 +54,14 @@ class AgentStatus:
     """Keys done, and roughly how many there are, while an export, sweep or rebuild walks."""
     rebuilding: bool
     audit_progress: int | None
+    failed_unheeded: int = 0
+    """The failed records that are losses, and that nobody has dismissed."""
+    successor: str | None = None
+    """For an agent that looks after an old address, the one that has moved on."""
 
     @property
     def healthy(self) -> bool:
-        return self.state not in TROUBLED_STATES and not self.failed
+        return self.state not in TROUBLED_STATES and not self.failed_unheeded
 
 
 class _Waiting(NamedTuple):
@@ -69,10 +77,16 @@ def statuses(host: Host, store: Store, agents: list[StoredAgent]) -> list[AgentS
     asked: dict[str, list[_Waiting]] = {}
     for _, at, request in store.lanes.requests.unread():
         asked.setdefault(request[1], []).append(_Waiting(1, at))
-    return [_status(host, store, agent, waiting + asked.get(agent.id, [])) for agent in agents]
+    rival_of = rivals(host, store)
+    return [
+        _status(host, store, agent, waiting + asked.get(agent.id, []), rival_of.get(agent.name))
+        for agent in agents
+    ]
 
 
-def _status(host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waiting]) -> AgentStatus:
+def _status(
+    host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waiting], rival: str | None
+) -> AgentStatus:
     now, configuration, state = host.now(), agent.configuration, agent.state
     progress, every = state.progress, common_settings(configuration).every
     waiting = in_lanes + _waiting(host, store, agent, now)
@@ -80,21 +94,30 @@ def _status(host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waitin
     # A job that is at work, or died there, may have more to find.
     backlog = max(sum(each.size for each in waiting), bool(state.lease.token))
     lag = now - min((each.oldest for each in waiting if each.size and each.oldest), default=now)
-    silence = now - (progress.seen_at or agent.created_at)
+    silence = now - (state.lease.seen_at or agent.created_at)
     grace = max(3 * every, _SHORTEST_GRACE)
     overdue = not running and (
         silence > SIGN_OF_LIFE_EVERY + grace
-        or (min(lag, silence) > grace and now > progress.retry_at + grace)
+        or (min(lag, silence) > grace and now > state.backoff.retry_at + grace)
     )
     question = _question(host, agent)
-    name, summary = _verdict(agent, question, overdue, running, backlog)
-    walks = [walk for route, walk in state.agenda.walks(EXPORT) if route.source == HOST]
+    name, summary = _verdict(agent, question, _concern(agent, rival), overdue, running, backlog)
+    walks = [
+        walk for route, walk in state.agenda.walks(Urgency.EXPORT) if route.source is Source.HOST
+    ]
     last_run = next(iter(state.runs.latest(1)), None)
     if last_run and last_run.notice:
         summary += f" {last_run.notice}"
     if configuration.retiring and name != "removing":
         summary += " It is removed once its receiver is empty. Resume it to keep it."
-    stalled = configuration.paused or overdue or configuration.site != host.identity
+    if configuration.successor:
+        summary += (
+            f' It looks after the old receiver of "{configuration.successor}", and empties it once '
+            "the new one is filled. If the old one is gone for good, remove this agent."
+        )
+    stalled = configuration.paused or overdue or is_in_a_copy(host, agent)
+    agent_type = type_of(configuration)
+    are_losses = agent_type is None or agent_type.failures_are_losses
     return AgentStatus(
         name=agent.name,
         type=configuration.type,
@@ -108,14 +131,16 @@ def _status(host: Host, store: Store, agent: StoredAgent, in_lanes: list[_Waitin
         records=state.ledger.confirmed,
         lag_seconds=round(max(0.0, lag), 3),
         last_run=last_run,
-        next_run=None if stalled else max(progress.retry_at, now + every - silence % every),
-        seen_at=progress.seen_at,
-        failing_since=progress.failing_since,
-        error=progress.error or progress.receipt_problem,
+        next_run=None if stalled else max(state.backoff.retry_at, now + every - silence % every),
+        seen_at=state.lease.seen_at,
+        failing_since=state.backoff.failing_since,
+        error=state.backoff.error or state.receipts.problem,
         question=question,
         export_progress=(walks[0].done, walks[0].total) if walks else None,
-        rebuilding=progress.rebuild is not None,
-        audit_progress=progress.audit_checked if progress.audit_wanted else None,
+        rebuilding=state.rebuild.token is not None,
+        audit_progress=state.audits.checked if state.audits.is_wanted else None,
+        failed_unheeded=(state.failures.size - state.failures.dismissed) * are_losses,
+        successor=configuration.successor,
     )
 
 
@@ -123,24 +148,26 @@ def _waiting(host: Host, store: Store, agent: StoredAgent, now: float) -> list[_
     state, log = agent.state, store.log
     progress = state.progress
     unread = log.hints - progress.hints_read + (log.requested.get(agent.id, 0) > progress.pointer)
-    expiries = state.agenda.due(VISIBILITY, now, _EXPIRIES_COUNTED)
-    restored = not state.lease.token and noted_version(host, agent.id) > progress.version
-    chores = restored + bool(progress.rebuild) + bool(progress.audit_wanted)
+    expiries = state.agenda.due(Timer.VISIBILITY, now, _EXPIRIES_COUNTED)
+    restored = not state.lease.token and read_note(host, agent.id).version > progress.version
+    agent_type = type_of(agent.configuration)
+    unmet = bool(agent_type and agent_type.can_probe() and not progress.finished_revision)
+    unknown = restored or state.contact.needs_takeover or (unmet and not state.contact.identity)
+    upkeep = unknown + bool(state.rebuild.token) + state.audits.is_wanted
     waiting = [
         _Waiting(unread, log.after(progress.pointer, 1)[0][0] / 1e6 if unread else None),
         _Waiting(state.agenda.backlog, state.agenda.oldest()),
         _Waiting(len(expiries), expiries[0][1] if expiries else None),
-        _Waiting(state.ledger.awaiting_receipt + state.missing.size + chores, None),
+        _Waiting(state.ledger.awaiting_receipt + state.missing.size + upkeep, None),
     ]
-    if state.flight.value:
-        _, since, in_doubt = state.flight.value
-        waiting.append(_Waiting(len(in_doubt), since))
+    if batch := state.in_doubt:
+        waiting.append(_Waiting(len(batch.keys), batch.since))
     return waiting
 
 
 def _question(host: Host, agent: StoredAgent) -> str:
     state = agent.state
-    if agent.configuration.site != host.identity:
+    if is_in_a_copy(host, agent):
         return (
             f'The agent was set up on "{agent.configuration.site}", and this site is '
             f'"{host.identity}". It looks like a copy, so nothing is sent. If the site has moved, '
@@ -154,8 +181,20 @@ def _question(host: Host, agent: StoredAgent) -> str:
     return ""
 
 
+def _concern(agent: StoredAgent, rival: str | None) -> str:
+    state = agent.state
+    if rival:
+        return shared_receiver(rival)
+    if (report := last_report(state)) and report.is_open:
+        return f'An audit found differences. {report} Run "pushsync audit {agent.name} --repair".'
+    if state.rebuild.given_up:
+        _, why = state.rebuild.given_up
+        return f'{why} Rebuild again, or run "pushsync rebuild {agent.name} --cancel".'
+    return ""
+
+
 def _verdict(
-    agent: StoredAgent, question: str, overdue: bool, running: bool, backlog: int
+    agent: StoredAgent, question: str, concern: str, overdue: bool, running: bool, backlog: int
 ) -> tuple[str, str]:
     configuration, state = agent.configuration, agent.state
     try:
@@ -169,11 +208,20 @@ def _verdict(
             "paused",
             "Paused. Changes are kept, and nothing is sent or withdrawn until it resumes.",
         )
+    if (
+        deaths := state.backoff.deaths + bool(state.lease.token and not running)
+    ) >= _DEATHS_THAT_ARE_NO_CHANCE:
+        return "failing", (
+            f"Its job has died {deaths} times in a row, perhaps for want of memory. See the "
+            "worker's log. Nothing is lost, and it goes on with smaller batches."
+        )
     if overdue:
-        last_error = f" Its last error: {state.progress.error}" if state.progress.error else ""
+        last_error = f" Its last error: {state.backoff.error}" if state.backoff.error else ""
         return "overdue", f"No worker has run this agent in time. Start one.{last_error}"
-    if cause := state.progress.error or state.progress.receipt_problem:
+    if cause := state.backoff.error or state.receipts.problem:
         return "failing", f"{cause.removesuffix('.')}. Nothing is lost, and it will be tried again."
+    if concern:
+        return "needs attention", concern
     if configuration.retiring:
         return "removing", f"Emptying the receiver: {state.ledger.size:,} records to go."
     if running:
@@ -184,7 +232,7 @@ def _verdict(
         return "waiting", "Changes wait for the next cycle."
     done = (
         "All changes were accepted. The receiver does not confirm that it stored them"
-        if state.progress.unconfirmed
+        if state.receipts.never_come
         else "Up to date"
     )
     failed = state.failures.size

@@ -1,92 +1,60 @@
-"""An agent's configuration as one cycle works with it."""
+"""Makes a working agent of a stored one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any, Self
+from pathlib import Path
 
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
 from pushsync_plugin.agents.registry import load_agent_type
-from pushsync_plugin.changes import EVENTS, REMOVED
-from pushsync_plugin.cycle.callbacks import address_maker
-from pushsync_plugin.host import Host, Snapshot
-from pushsync_plugin.parsing.rules import Rule, parse_rule
-from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Facts, Record
-from pushsync_plugin.settings import IAgentSettings, resolve_settings, with_defaults
+from pushsync_plugin.cycle.callback_addresses import address_maker
+from pushsync_plugin.errors import AgentUnavailable
+from pushsync_plugin.host import Host
+from pushsync_plugin.settings import IAgentSettings, plain_settings, resolve_settings
 from pushsync_plugin.storage.agent import Configuration, StoredAgent
 
-_ALL_EVENTS = frozenset(EVENTS)
 
-
-@dataclass(frozen=True)
-class Scope:
-    """Which records an agent is to have, and which of their fields."""
-
-    principal: str
-    under: frozenset[str]
-    outside: frozenset[str]
-    rules: tuple[Rule, ...]
-    omit: tuple[str, ...]
-    since: float | None
-    retiring: bool
-
-    @classmethod
-    def of(cls, configuration: Configuration) -> Self:
-        settings = common_settings(configuration)
-        return cls(
-            configuration.principal,
-            frozenset(() if "*" in settings.under else settings.under),
-            frozenset(settings.outside),
-            tuple(map(parse_rule, settings.rules)),
-            settings.omit,
-            configuration.since,
-            configuration.retiring,
-        )
-
-    @property
-    def wants_removals(self) -> bool:
-        return all(REMOVED in rule.events for rule in self.rules)
-
-    def covers(self, key: str, facts: Facts) -> bool:
-        if self.under and key not in self.under and self.under.isdisjoint(facts.ancestors):
-            return False
-        if self.outside and not self.outside.isdisjoint((key, *facts.ancestors)):
-            return False
-        if self.rules and not any(rule.admits_type(facts.type or "") for rule in self.rules):
-            return False
-        return not self.retiring
-
-    def events(self, record: Record) -> frozenset[str]:
-        """What the rules want to hear of this record. Nothing, if it is out of scope."""
-        if not self.rules:
-            return _ALL_EVENTS
-        return frozenset().union(*(rule.events for rule in self.rules if rule.admits(record)))
-
-
-def common_settings(configuration: Configuration) -> Any:
+def common_settings(configuration: Configuration) -> IAgentSettings:
     """The settings that all agents have, which are known even if the type is unavailable."""
-    return SimpleNamespace(**with_defaults(IAgentSettings, configuration.settings))
+    return plain_settings(IAgentSettings, configuration.settings)
 
 
-def standing_of(snapshot: Snapshot, principal: str) -> str | None:
-    return "" if principal in (ANONYMOUS, EVERYTHING) else snapshot.standing(principal)
-
-
-def current_standing(host: Host, principal: str) -> str | None:
-    if principal in (ANONYMOUS, EVERYTHING):
-        return ""
-    with host.snapshot() as snapshot:
-        return snapshot.standing(principal)
+def type_of(configuration: Configuration) -> type[DataSyncAgent] | None:
+    """None while the type is unavailable."""
+    try:
+        return load_agent_type(configuration.type)
+    except AgentUnavailable:
+        return None
 
 
 def build_agent(
     host: Host, stored: StoredAgent, may_send: Callable[[], bool] = lambda: True
 ) -> DataSyncAgent:
-    agent_type = load_agent_type(stored.configuration.type)
-    context = AgentContext(stored.name, host.data_dir, may_send, address_maker(host, stored))
-    agent = agent_type(resolve_settings(agent_type.schema, stored.configuration.settings), context)
-    store = stored._p_jar and host.container(stored._p_jar)["pushsync"]
-    from pushsync_plugin.processing import enricher as chains
+    configuration = stored.configuration
+    agent_type = load_agent_type(configuration.type)
+    name = configuration.successor or stored.name
+    context = AgentContext(name, host.data_dir, may_send, address_maker(host, stored))
+    settings = resolve_settings(agent_type.schema, configuration.settings, host.data_dir)
+    return agent_type(settings, context)
 
-    agent.enrich = chains.join(host, store, stored.id, agent)  # type: ignore[attr-defined]
-    return agent
+
+def destination_of(host: Host, name: str, configuration: Configuration) -> Path | str | None:
+    if (agent_type := type_of(configuration)) is None:
+        return None
+    settings = plain_settings(agent_type.schema, configuration.settings, host.data_dir)
+    context = AgentContext(configuration.successor or name, host.data_dir)
+    found = agent_type.destination(settings, context)
+    return found.resolve() if isinstance(found, Path) else found
+
+
+def is_in_a_copy(host: Host, stored: StoredAgent) -> bool:
+    """Whether it was set up on another site, and would send to that site's receiver."""
+    configuration = stored.configuration
+    if configuration.site == host.identity:
+        return False
+    if (agent_type := type_of(configuration)) and agent_type.stays_in_site:
+        return False
+    place = destination_of(host, stored.name, configuration)
+    return not (isinstance(place, Path) and place.is_relative_to(host.data_dir.resolve()))
+
+
+def is_held_back(host: Host, stored: StoredAgent) -> bool:
+    return stored.configuration.paused or is_in_a_copy(host, stored)

@@ -6,21 +6,22 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 
-from pushsync_plugin.cycle.agents import build_agent, common_settings, current_standing
+from pushsync_plugin.cycle.agents import build_agent, common_settings, is_held_back
 from pushsync_plugin.cycle.intake.hints import has_news
 from pushsync_plugin.cycle.intake.sequencer import sequence
+from pushsync_plugin.cycle.intake.timers import clock_went_back
+from pushsync_plugin.cycle.job import Job
 from pushsync_plugin.cycle.lease import is_held
-from pushsync_plugin.cycle.loop import Cycle, is_held_back
-from pushsync_plugin.cycle.receiver.chores import has_chores
-from pushsync_plugin.cycle.receiver.contact import is_remarkable, survey
-from pushsync_plugin.cycle.receiver.version_note import noted_version
-from pushsync_plugin.cycle.sending.backoff import is_backing_off
+from pushsync_plugin.cycle.looking.standing import current_standing
+from pushsync_plugin.cycle.loop import Cycle
+from pushsync_plugin.cycle.receiver.contact import ask_receiver
+from pushsync_plugin.cycle.receiver.upkeep import needs_upkeep
 from pushsync_plugin.host import Host
-from pushsync_plugin.storage.agenda import NOTHING
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.runs import Run
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import Urgency
 
 SIGN_OF_LIFE_EVERY = 300.0
 _IDLE_PROBE_EVERY = 30.0
@@ -33,8 +34,8 @@ _probed_at: dict[str, float] = {}
 class DataSyncTask:
     """One agent's job. Any number of processes may run it: the lease lets one through.
 
-    Setting `stop` ends the cycle after the batch in flight. `on_progress` is called after each
-    batch with the run so far and the backlog.
+    Setting `stop` ends the cycle after the batch that is being sent. `on_progress` is called
+    after each batch with the run so far and the backlog.
     """
 
     def __init__(
@@ -69,8 +70,8 @@ class DataSyncTask:
                 sequence(self.host, session, store)
                 if not self._is_due(store, agent, manual):
                     break
-                cycle = Cycle(self.host, session, store, agent, self._stop, self._on_progress)
-                run = cycle.run(limit, seconds, manual)
+                job = Job(self.host, session, store, agent, self._stop)
+                run = Cycle(job, limit, seconds, self._on_progress).run(manual)
                 if run is not None:
                     level = (
                         logging.WARNING if run.error or run.failed or run.notice else logging.INFO
@@ -82,17 +83,15 @@ class DataSyncTask:
     def _is_due(self, store: Store, agent: StoredAgent, manual: bool) -> bool:
         """It only reads, so that a cycle with nothing to do writes nothing."""
         now, state = self.host.now(), agent.state
-        if (
-            has_news(state, store.log, now, common_settings(agent.configuration).sweep)
-            or state.lease.token
-            or now >= (state.progress.seen_at or 0) + SIGN_OF_LIFE_EVERY
-        ):
+        if has_news(state, store.log, now, common_settings(agent.configuration).sweep):
             return True
-        if is_held_back(self.host, agent) or (is_backing_off(agent, now) and not manual):
+        last_job_died = state.lease.token is not None
+        silent_for = now - (state.lease.seen_at or 0)
+        if last_job_died or silent_for >= SIGN_OF_LIFE_EVERY or clock_went_back(state.lease, now):
+            return True
+        if is_held_back(self.host, agent) or (agent.is_backing_off(now) and not manual):
             return False
-        if state.agenda.urgency() != NOTHING or state.flight.value or state.progress.error:
-            return True
-        if has_chores(state) or (manual and state.failures.size):
+        if _has_work_left(agent) or (manual and state.failures.size):
             return True
         try:
             return self._changed_unannounced(agent, manual)
@@ -103,11 +102,21 @@ class DataSyncTask:
         state, now = agent.state, self.host.now()
         if current_standing(self.host, agent.configuration.principal) != state.progress.standing:
             return True
-        probe = manual or now >= _probed_at.get(agent.id, 0) + _IDLE_PROBE_EVERY
-        if not (probe or state.tickets.size or state.progress.receipt_problem):
+        probe = manual or abs(now - _probed_at.get(agent.id, 0)) >= _IDLE_PROBE_EVERY
+        if not (probe or state.receipts.tickets.size or state.receipts.problem):
             return False
         if probe:
             _probed_at[agent.id] = now
         with closing(build_agent(self.host, agent)) as instance:
-            found = survey(instance, state, noted_version(self.host, agent.id), probe)
-        return is_remarkable(found, state)
+            return ask_receiver(self.host, agent, instance, probe=probe).is_news(state)
+
+
+def _has_work_left(agent: StoredAgent) -> bool:
+    state = agent.state
+    return bool(
+        state.agenda.urgency() is not Urgency.NOTHING
+        or state.in_doubt
+        or state.backoff.error
+        or needs_upkeep(state)
+        or state.progress.finished_revision != agent.configuration.revision
+    )

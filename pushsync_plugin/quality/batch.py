@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pushsync_plugin.agents.registry import ADD_ON_ERRORS
-from pushsync_plugin.cycle.looking.views import Sighting, Verdict, Viewer
+from pushsync_plugin.cycle.looking.views import Verdict, View, Viewer
 from pushsync_plugin.host import Snapshot
 from pushsync_plugin.quality.base import LOADABLE, PASSED, Note, RecordCheck, failed
 from pushsync_plugin.quality.notes import pack
 from pushsync_plugin.quality.tally import Tally
 from pushsync_plugin.records import Facts, Record
-from pushsync_plugin.storage.agenda import LOAD
+from pushsync_plugin.storage.work import Reason
 
 
 class Examined(NamedTuple):
@@ -23,8 +23,8 @@ class Outage(BaseException):
     """The host failed while a check asked it something. That is not the check's fault."""
 
 
-def look_at(viewer: Viewer, snapshot: Snapshot, keys: Iterable[str]) -> list[Sighting]:
-    return viewer.look(snapshot, dict.fromkeys(keys, LOAD))[1]
+def look_at(viewer: Viewer, snapshot: Snapshot, keys: Iterable[str]) -> list[View]:
+    return list(viewer.look(snapshot, dict.fromkeys(keys, Reason.LOAD)))
 
 
 def examine(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-from pushsync_plugin.cycle.agents import Scope, build_agent, standing_of
+from pushsync_plugin.cycle.agents import build_agent
 from pushsync_plugin.cycle.looking.views import Viewer
 from pushsync_plugin.distributed import work
 from pushsync_plugin.errors import PushSyncError
@@ -18,10 +18,10 @@ from pushsync_plugin.quality.dataset import compare_datasets, judge_dataset
 from pushsync_plugin.quality.registry import catalogue
 from pushsync_plugin.quality.stored import Part, Reports, Survey, outlook_of, reports_of, take_each
 from pushsync_plugin.quality.tally import Tally
-from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.session import Session
+from pushsync_plugin.storage.store import Store
 
 
 class Overtaken(PushSyncError):
@@ -31,6 +31,7 @@ class Overtaken(PushSyncError):
 
 class OpenSurvey(NamedTuple):
     session: Session
+    store: Store
     agent: StoredAgent
     reports: Reports
     survey: Survey
@@ -53,7 +54,7 @@ def open_survey(host: Host, name: str, survey_id: str) -> Iterator[OpenSurvey]:
         reports = reports_of(store, agent)
         if not (reports and reports.survey and reports.survey.id == survey_id):
             raise Overtaken(name)
-        opened = OpenSurvey(session, agent, reports, reports.survey)
+        opened = OpenSurvey(session, store, agent, reports, reports.survey)
         opened.ensure_current()
         yield opened
 
@@ -65,11 +66,9 @@ def check_batch(host: Host, name: str, survey_id: str, number: int, keys: list[s
         if number in survey.batches:
             return
         checks, absent = _checks_of(survey)
-        scope = Scope.of(stored.configuration)
         with closing(build_agent(host, stored)) as agent, host.snapshot() as snapshot:
-            gone = standing_of(snapshot, scope.principal) is None
-            principal = ANONYMOUS if gone else scope.principal
-            viewer = Viewer(scope, agent, stored.state)
+            viewer = Viewer(host, opened.store, stored, agent)
+            principal = viewer.principal_in(snapshot)
             examined = examine(viewer, snapshot, principal, keys, checks, host.now())
         examined.tallies.update(absent)
         _hand_in(host, opened, survey.batches, number, examined)

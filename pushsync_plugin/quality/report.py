@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pushsync_plugin.cycle.agents import Scope, build_agent
+from pushsync_plugin.cycle.agents import build_agent
 from pushsync_plugin.cycle.looking.views import Verdict, Viewer
 from pushsync_plugin.host import Host
 from pushsync_plugin.quality.base import LEVELS, LOADABLE, RECORD, TIME
@@ -20,6 +20,7 @@ from pushsync_plugin.quality.survey import BATCH_SIZE
 from pushsync_plugin.quality.tally import Tally
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.opening import open_store
+from pushsync_plugin.storage.store import Store
 
 _LOADABLE = (LOADABLE, "The record can be loaded and rendered", RECORD, "coherence")
 _KINDS = (
@@ -108,7 +109,9 @@ def last_report(host: Host, name: str) -> Report | None:
             return None
         last = take(reports.last)
         tallies = {name: Tally(**values) for name, values in last["tallies"].items()}
-        links = _readable(host, stored, {k for each in tallies.values() for k in _keys_in(each)})
+        links = _readable(
+            host, store, stored, {k for each in tallies.values() for k in _keys_in(each)}
+        )
         results = [
             _result(check, tallies.get(check[0], Tally()), links)
             for check in (_LOADABLE, *last["checks"])
@@ -141,12 +144,14 @@ def _keys_in(tally: Tally) -> Iterator[str]:
     yield from tally.error[:1]
 
 
-def _readable(host: Host, stored: StoredAgent, keys: set[str]) -> dict[str, Link | None]:
+def _readable(
+    host: Host, store: Store, stored: StoredAgent, keys: set[str]
+) -> dict[str, Link | None]:
     """A link for each key that the agent may read. The empty key is no record, and hides none."""
     links: dict[str, Link | None] = {"": None}
     wanted = sorted(keys - {""})
     with closing(build_agent(host, stored)) as agent, host.snapshot() as snapshot:
-        viewer = Viewer(Scope.of(stored.configuration), agent, stored.state)
+        viewer = Viewer(host, store, stored, agent)
         for start in range(0, len(wanted), BATCH_SIZE):
             for each in look_at(viewer, snapshot, wanted[start : start + BATCH_SIZE]):
                 if each.record:

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 from pushsync_plugin.agents.pushing import redact
-from pushsync_plugin.cycle.agents import Scope, build_agent
+from pushsync_plugin.cycle.agents import build_agent, common_settings
 from pushsync_plugin.distributed import celery_workers, has_celery
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Host
@@ -106,7 +106,7 @@ def _begin(host: Host, name: str) -> str:
         def begin() -> str:
             agent = store.agent(name)
             session.connection.readCurrent(agent.configuration)  # Or it could outlive its agent.
-            omitted = set(Scope.of(agent.configuration).omit)
+            omitted = set(common_settings(agent.configuration).omit)
             listed = [
                 (check.name, check.title, check.level, check.kind)
                 for check in checks.values()

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from pushsync_plugin.control import removal
 from pushsync_plugin.control.enabling import disable
 from pushsync_plugin.control.monitoring import notices
 from pushsync_plugin.cycle.agents import common_settings
@@ -21,6 +22,8 @@ class Schedule(NamedTuple):
     """When this changes, someone wants a cycle now."""
     wakes: bool = True
     """Whether a commit starts a cycle at once. An agent whose `every` was set keeps to it."""
+    has_news: bool = False
+    """The log has entries that it has not read."""
 
 
 def keep_house(host: Host) -> list[Schedule]:
@@ -29,17 +32,9 @@ def keep_house(host: Host) -> list[Schedule]:
     try:
         with open_store(host) as (session, store):
             sequence(host, session, store)
-            session.transact(lambda: _remove_retired(store))
+            removal.follow_up(host, session, store)
             closed = store.id if store.closing and not store.agents else None
-            schedules = [
-                Schedule(
-                    name,
-                    common_settings(a.configuration).every,
-                    a.configuration.nudged_at,
-                    "every" not in a.configuration.settings,
-                )
-                for name, a in store.agents.items()
-            ]
+            schedules = [_schedule_of(store, agent) for agent in store.agents.values()]
     except NotEnabled:
         return []
     if closed:
@@ -48,13 +43,12 @@ def keep_house(host: Host) -> list[Schedule]:
     return schedules
 
 
-def _remove_retired(store: Store) -> None:
-    for agent in [agent for agent in store.agents.values() if _has_retired(agent)]:
-        store.remove(agent)
-
-
-def _has_retired(agent: StoredAgent) -> bool:
-    if not agent.configuration.retiring:
-        return False
-    state = agent.state
-    return state.receiver_is_empty and not (state.flight.value or state.lease.token)
+def _schedule_of(store: Store, agent: StoredAgent) -> Schedule:
+    configuration = agent.configuration
+    return Schedule(
+        agent.name,
+        common_settings(configuration).every,
+        configuration.nudged_at,
+        wakes="every" not in configuration.settings,
+        has_news=agent.state.progress.pointer < store.log.last,
+    )

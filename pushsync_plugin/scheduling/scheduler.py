@@ -1,20 +1,25 @@
-"""One scheduled job for each agent, for hosts that have no scheduler of their own."""
+"""One scheduled job for each agent, for hosts that have no scheduler of their own.
+
+All its waits go by the monotonic clock, so setting the machine's clock changes none.
+"""
 
 import logging
 import threading
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime
-
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
+from contextlib import suppress
+from functools import partial
 
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.errors import PushSyncError, UsageError, describe
 from pushsync_plugin.host import Host
 from pushsync_plugin.scheduling.housekeeping import Schedule, keep_house
-from pushsync_plugin.storage.store import MOST_AGENTS
 
+_LOOK_FOR_COMMITS_EVERY = 0.1
 _HOUSEKEEPING_EVERY = 0.5
+"""Also without a known commit, since not every database tells of other processes' commits."""
+_GATHER_FOR = 0.3
+"""Woken cycles begin at least this far apart, so that a burst of edits goes in batches."""
 
 log = logging.getLogger("pushsync")
 
@@ -30,66 +35,87 @@ class Scheduler:
         self._host = host
         self._stop = threading.Event()
         self._dispatch = dispatch or (lambda name: DataSyncTask(host, name, stop=self._stop).run())
-        self._schedules: dict[str, Schedule] = {}
+        self._jobs: dict[str, _ScheduledJob] = {}
         self._errors: dict[str, str] = {}
-        # APScheduler would log each tick, and each one that a long cycle makes it skip.
-        quiet = logging.getLogger("pushsync.apscheduler")
-        quiet.setLevel(logging.ERROR)
-        self._following = threading.Lock()
-        self._executor = ThreadPoolExecutor(MOST_AGENTS + 1)
-        self._jobs = BackgroundScheduler(
-            executors={"pushsync": self._executor},
-            job_defaults={"coalesce": True, "misfire_grace_time": None},
-            logger=quiet,
-            timezone=UTC,
-        )
-        logging.getLogger("apscheduler.executors.pushsync").setLevel(logging.ERROR)
+        self._housekeeper = threading.Thread(target=self._keep_house, name="pushsync", daemon=True)
 
     def start(self) -> None:
-        self._jobs.start()
-        self._schedule("(housekeeping)", lambda _: self._follow_agents(), _HOUSEKEEPING_EVERY)
+        self._housekeeper.start()
 
     def stop(self) -> None:
-        """Return once every job has settled what it had in flight."""
+        """Return once every job has settled what it was sending."""
         self._stop.set()
-        with self._following:
-            self._jobs.shutdown(wait=False)
-        self._executor.shutdown(wait=True)
+        self._housekeeper.join()
+        for job in self._jobs.values():
+            job.end()
+        for job in self._jobs.values():
+            job.join()
+
+    def _keep_house(self) -> None:
+        known_commit, due = None, 0.0
+        while not self._stop.is_set():
+            commit = self._last_commit()
+            if commit != known_commit or time.monotonic() >= due:
+                known_commit, due = commit, time.monotonic() + _HOUSEKEEPING_EVERY
+                self._guarded("(housekeeping)", self._follow_agents)
+            self._stop.wait(_LOOK_FOR_COMMITS_EVERY)
+
+    def _last_commit(self) -> bytes | None:
+        """As ZODB's invalidations have told this process. It costs no round trip."""
+        with suppress(Exception):  # Housekeeping meets the same error, and reports it.
+            if self._jobs:
+                return self._host.db.lastTransaction()
+        return None
 
     def _follow_agents(self) -> None:
         schedules = {schedule.name: schedule for schedule in keep_house(self._host)}
-        with self._following:
-            if self._stop.is_set():
-                return
-            for name in self._schedules.keys() - schedules.keys():
-                self._jobs.remove_job(name)
-            for name, schedule in schedules.items():
-                if self._schedules.get(name) != schedule:
-                    self._schedule(name, self._dispatch, schedule.every)
-            self._schedules = schedules
+        for name in self._jobs.keys() - schedules.keys():
+            self._jobs.pop(name).end()
+        for name, schedule in schedules.items():
+            if name in self._jobs:
+                self._jobs[name].follow(schedule)
+            else:
+                cycle = partial(self._guarded, name, partial(self._dispatch, name))
+                self._jobs[name] = _ScheduledJob(schedule, cycle)
+                self._jobs[name].start()
 
-    def _schedule(self, name: str, job: Callable[[str], object], every: float) -> None:
-        self._jobs.add_job(
-            self._guarded,
-            "interval",
-            args=(name, job),
-            seconds=every,
-            id=name,
-            executor="pushsync",
-            next_run_time=datetime.now(UTC),
-            replace_existing=True,
-        )
-
-    def _guarded(self, name: str, job: Callable[[str], object]) -> None:
+    def _guarded(self, name: str, work: Callable[[], object]) -> None:
         try:
-            job(name)
+            work()
         except Exception as error:
             # The database is away, or the agent was just removed. Say it once, and go on.
             message = describe(error)
             if self._errors.get(name) != message and not self._stop.is_set():
-                gone = isinstance(error, UsageError) and name in self._schedules
+                gone = isinstance(error, UsageError) and name in self._jobs
                 log.log(logging.DEBUG if gone else logging.ERROR, "%s: %s", name, message)
                 log.debug("%s failed", name, exc_info=not isinstance(error, PushSyncError))
             self._errors[name] = message
         else:
             self._errors.pop(name, None)
+
+
+class _ScheduledJob(threading.Thread):
+    """Runs one agent's cycle at its interval, and sooner when it is woken."""
+
+    def __init__(self, schedule: Schedule, cycle: Callable[[], None]) -> None:
+        super().__init__(name=f"pushsync {schedule.name}", daemon=True)
+        self._schedule, self._cycle = schedule, cycle
+        self._woken, self._ended = threading.Event(), threading.Event()
+
+    def follow(self, schedule: Schedule) -> None:
+        was_nudged = schedule.nudged_at != self._schedule.nudged_at
+        self._schedule = schedule
+        if was_nudged or (schedule.wakes and schedule.has_news):
+            self._woken.set()
+
+    def end(self) -> None:
+        self._ended.set()
+        self._woken.set()
+
+    def run(self) -> None:
+        while not self._ended.is_set():
+            began = time.monotonic()
+            self._cycle()
+            if self._woken.wait(began + self._schedule.every - time.monotonic()):
+                self._ended.wait(began + _GATHER_FOR - time.monotonic())
+                self._woken.clear()

@@ -1,82 +1,21 @@
 """The agenda: what one agent still has to look at. Only that agent's job writes it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from persistent import Persistent
 
 from pushsync_plugin.storage.queue import Queue
+from pushsync_plugin.storage.work import Item, Reason, Route, Source, Timer, Urgency, Walk
 
-# Urgencies. At WITHDRAWAL only rights are checked, and only what they call for is sent.
-# A change that fails alone may be what brings the receiver down, so it leaves the others' way:
-# to STUCK if it is urgent, which each cycle tries first and then passes over, else to DEFERRED.
-STUCK, WITHDRAWAL, EDIT, EXPORT, DEFERRED, NOTHING = range(6)
-
-# Why a key is looked at. Reasons add up, and none at all means "check its rights".
-LOAD = 1  # compare its content too
-CAUSED = 2  # a cause is known, so if it is gone it is withdrawn without asking
-RETRY = 4  # send it although this very content was refused
-FORCE = 8  # send it although the ledger says that it is there
-DOUBT = 16  # withdraw it although the ledger does not know it
-ADMIT = 32  # it joins the scope of an agent that started from now
-CREATED = 64
-EDITED = 128
-OPENED = 256  # it may have become readable, so compare its content unless it is there already
-SUSPECT = 512  # it failed alone, and has not been edited since
-RESEND = LOAD | CAUSED | RETRY | FORCE | DOUBT
-
-# What a walk goes through.
-HOST, LEDGER, FAILED, MISSING = "host", "ledger", "failed", "missing"
-WHOLE_SITE = ""
-
-# Timers.
-VISIBILITY, REFUSAL, REFUSED_WITHDRAWAL, ECHO, RECEIPT = (
-    "visibility",
-    "refusal",
-    "refused withdrawal",
-    "echo",
-    "receipt",
-)
-
-
-class Item(NamedTuple):
-    urgency: int
-    turn: float
-    since: float
-    reasons: int
-    stamp: int
-
-
-class Route(NamedTuple):
-    """What names a walk."""
-
-    urgency: int
-    source: str
-    root: str
-    reasons: int
-    window: tuple[Any, ...] = ()
-    """For an export by date: the field, and the Unix times from which and before which."""
-
-
-class Walk(NamedTuple):
-    urgency: int
-    turn: int
-    since: float
-    stamp: int
-    """Rises with each hint for this route."""
-    lap: int = 0
-    """The stamp when this lap began. If they differ at its end, the walk goes round again."""
-    cursor: Any = None
-    done: int = 0
-    total: int | None = None
-
-    @property
-    def remaining(self) -> int:
-        return max(1, (self.total or 0) - self.done)
+_URGENCIES = tuple(Urgency)
 
 
 class Agenda(Persistent):
+    """Single keys, walks through many keys, and timers that will add keys."""
+
     def __init__(self) -> None:
         self._keys = Queue()
         self._walks = Queue()
@@ -92,26 +31,31 @@ class Agenda(Persistent):
     def backlog(self) -> int:
         return self._keys.size + self._walk_backlog
 
-    def urgency(self, at_most: int = STUCK) -> int:
+    def urgency(self, at_most: Urgency = Urgency.STUCK) -> Urgency:
         ranks = (self._keys.first_rank(at_most), self._walks.first_rank(at_most))
-        return min((rank for rank in ranks if rank is not None), default=NOTHING)
+        return _URGENCIES[min((r for r in ranks if r is not None), default=Urgency.NOTHING)]
 
-    def oldest(self) -> float | None:
+    def oldest(self, urgencies: Iterable[Urgency] = _URGENCIES) -> float | None:
         firsts: list[float] = []
-        for urgency in range(NOTHING):
+        for urgency in urgencies:
             firsts += [item.since for _, item in islice(self.keys(urgency), 1)]
             firsts += [walk.since for _, walk in islice(self.walks(urgency), 1)]
         return min(firsts, default=None)
 
-    def add(self, key: str, urgency: int, since: float, reasons: int, turn: float = 0) -> None:
+    def add(
+        self, key: str, urgency: Urgency, since: float, reasons: Reason, turn: float = 0
+    ) -> None:
         turn = turn or since
-        if old := self._keys.get(key):
-            urgency, turn, since = min(urgency, old[0]), min(turn, old[1]), min(since, old[2])
-            reasons |= old[3] & ~SUSPECT if reasons & EDITED else old[3]
-        self._keys.put(key, (urgency, turn, since, reasons, self._next_stamp()))
+        if stored := self._keys.get(key):
+            old = _item(*stored)
+            urgency, turn = min(urgency, old.urgency), min(turn, old.turn)
+            since = min(since, old.since)
+            # An edit may have mended what made it fail alone.
+            reasons |= old.reasons & ~Reason.SUSPECT if Reason.EDITED in reasons else old.reasons
+        self._keys.put(key, (int(urgency), turn, since, int(reasons), self._next_stamp()))
 
-    def keys(self, urgency: int) -> Iterator[tuple[str, Item]]:
-        return ((key, Item(*value)) for key, value in self._keys.ranked(urgency))
+    def keys(self, urgency: Urgency) -> Iterator[tuple[str, Item]]:
+        return ((key, _item(*stored)) for key, stored in self._keys.ranked(urgency))
 
     def holds(self, key: str) -> bool:
         return self._keys.get(key) is not None
@@ -124,15 +68,15 @@ class Agenda(Persistent):
     def add_walk(self, route: Route, since: float) -> None:
         stamp = self._next_stamp()
         old = self.walk(route)
-        new = old._replace(stamp=stamp) if old else Walk(route.urgency, stamp, since, stamp)
+        new = old._replace(stamp=stamp) if old else Walk(int(route.urgency), stamp, since, stamp)
         self._put_walk(route, new)
 
     def walk(self, route: Route) -> Walk | None:
-        value = self._walks.get(tuple(route))
-        return value and Walk(*value)
+        stored = self._walks.get(_plain(route))
+        return stored and Walk(*stored)
 
-    def walks(self, urgency: int) -> Iterator[tuple[Route, Walk]]:
-        return ((Route(*name), Walk(*value)) for name, value in self._walks.ranked(urgency))
+    def walks(self, urgency: Urgency) -> Iterator[tuple[Route, Walk]]:
+        return ((_route(*name), Walk(*stored)) for name, stored in self._walks.ranked(urgency))
 
     def advance(self, route: Route, taken: Walk, cursor: Any, steps: int) -> None:
         """Note a stretch of the walk, and send it to the back so that walks take turns."""
@@ -140,44 +84,56 @@ class Agenda(Persistent):
             return
         lap = taken.stamp if taken.cursor is None else taken.lap
         if cursor is None and lap == now.stamp:
-            self._put_walk(route, None)
+            self.remove_walk(route)
         else:
             done = 0 if cursor is None else taken.done + steps
             moved = now._replace(lap=lap, cursor=cursor, done=done, total=taken.total)
             self._put_walk(route, moved._replace(turn=self._next_stamp()))
 
+    def remove_walk(self, route: Route) -> None:
+        if old := self.walk(route):
+            self._walk_backlog -= old.remaining
+            self._walks.discard(_plain(route))
+
     def clear_hints(self) -> None:
         """Forget all keys and walks but the exports under way, before a recheck of everything."""
-        exports = list(self.walks(EXPORT))
+        exports = list(self.walks(Urgency.EXPORT))
         self._keys, self._walks, self._walk_backlog = Queue(), Queue(), 0
         for route, walk in exports:
             self._put_walk(route, walk)
 
-    def set_timer(self, kind: str, key: str, due: float) -> None:
-        self._timers.put((kind, key), (kind, due))
+    def set_timer(self, kind: Timer, key: str, due: float) -> None:
+        self._timers.put((kind.value, key), (kind.value, due))
 
-    def cancel_timer(self, kind: str, key: str) -> None:
-        self._timers.discard((kind, key))
+    def cancel_timer(self, kind: Timer, key: str) -> None:
+        self._timers.discard((kind.value, key))
 
-    def timer(self, kind: str, key: str) -> float | None:
-        value = self._timers.get((kind, key))
-        return value and value[1]
-
-    def due(self, kind: str, now: float, limit: int) -> list[tuple[str, float]]:
+    def due(
+        self, kind: Timer, now: float = math.inf, limit: int | None = None
+    ) -> list[tuple[str, float]]:
+        """The keys whose timers are due, with their times, the earliest first."""
         if not self._timers.size:
             return []
-        timers = ((name[1], value[1]) for name, value in self._timers.ranked(kind))
+        timers = ((key, at) for (_, key), (_, at) in self._timers.ranked(kind.value))
         return list(islice(takewhile(lambda timer: timer[1] <= now, timers), limit))
 
-    def _put_walk(self, route: Route, walk: Walk | None) -> None:
-        if old := self.walk(route):
-            self._walk_backlog -= old.remaining
-        if walk is None:
-            self._walks.discard(tuple(route))
-        else:
-            self._walks.put(tuple(route), tuple(walk))
-            self._walk_backlog += walk.remaining
+    def _put_walk(self, route: Route, walk: Walk) -> None:
+        old = self.walk(route)
+        self._walks.put(_plain(route), tuple(walk))
+        self._walk_backlog += walk.remaining - (old.remaining if old else 0)
 
     def _next_stamp(self) -> int:
         self._stamp += 1
         return self._stamp
+
+
+def _item(urgency: int, turn: float, since: float, reasons: int, stamp: int) -> Item:
+    return Item(_URGENCIES[urgency], turn, since, Reason(reasons), stamp)
+
+
+def _route(urgency: int, source: str, root: str, reasons: int, window: tuple[Any, ...]) -> Route:
+    return Route(_URGENCIES[urgency], Source(source), root, Reason(reasons), window)
+
+
+def _plain(route: Route) -> tuple[Any, ...]:
+    return int(route.urgency), route.source.value, route.root, int(route.reasons), route.window

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 from persistent import Persistent
 
-from pushsync_plugin.storage.agenda import ECHO, WITHDRAWAL, Agenda
+from pushsync_plugin.storage.agenda import Agenda
+from pushsync_plugin.storage.backoff import Backoff, BatchSize
 from pushsync_plugin.storage.counted import Counted
+from pushsync_plugin.storage.failures import Failures
 from pushsync_plugin.storage.lanes import Chunk
 from pushsync_plugin.storage.ledger import Ledger
 from pushsync_plugin.storage.log import Log, microseconds
+from pushsync_plugin.storage.receiver import Audits, Contact, Rebuild, Receipts
 from pushsync_plugin.storage.runs import RunLog
-
-REPORT, REPAIR, REMOVE_STRAYS = "report", "repair", "remove strays"
+from pushsync_plugin.storage.work import Timer, Urgency
 
 
 class Configuration(Persistent):
@@ -22,11 +24,15 @@ class Configuration(Persistent):
     revision = 1
     """Rises with each edit. A cycle that began with an older one sends no more."""
     paused = False
+    loaded = False
+    """It came from a file and was never resumed, so nobody has said what its receiver holds."""
     retiring = False
     """Its receiver is being emptied, and then it is removed."""
+    successor: str | None = None
+    """For an agent that looks after an old address, the name of the one that has moved on."""
     removed = False
     nudged_at = 0.0
-    """When someone last asked for a cycle now."""
+    """Changes whenever someone asks for a cycle now."""
 
     def __init__(
         self,
@@ -51,7 +57,11 @@ class Configuration(Persistent):
         self.nudge(now)
 
     def nudge(self, now: float) -> None:
-        self.nudged_at = now
+        self.nudged_at = max(now, math.nextafter(self.nudged_at, math.inf))
+
+    def start_no_later_than(self, now: float) -> None:
+        if self.since is not None and self.since > now:
+            self.since = now
 
 
 class Lease(Persistent):
@@ -60,37 +70,24 @@ class Lease(Persistent):
     token: str | None = None
     process: tuple[str, int] = ("", 0)
     until = 0.0
+    seen_at: float | None = None
+    """A job's last sign of life."""
+
+    def take(self, token: str, process: tuple[str, int]) -> None:
+        self.token, self.process = token, process
+
+    def renew(self, now: float, seconds: float) -> None:
+        self.seen_at, self.until = now, now + seconds
+
+    def release(self, now: float) -> None:
+        self.token, self.until, self.seen_at = None, 0.0, now
 
 
 class Progress(Persistent):
-    """The job's place in the log, and how it is faring."""
+    """How far the job has come."""
 
-    seen_at: float | None = None
-    attempted_at = 0.0
-    receiver: str | None = None
-    """The identity from the receiver's last Probe."""
-    delivered_version = 0
-    unconfirmed = False
-    """The receiver queues what it gets, and never says that it stored it."""
-
-    receipts_overdue = False
-    receipt_problem = ""
-
-    error = ""
-    failing_since: float | None = None
-    streak = 0
-    retry_at = 0.0
-    stalled_urgency = 0
-    """The back-off holds only work of this urgency or less, so a withdrawal gets its try."""
-    narrowed_to: float | None = None
-    """A smaller batch size, after a failure."""
-    safe_size: int | None = None
-    """Half the size of the last batch that may have been too large to get an answer."""
-
-    rebuild: str | None = None
-    rebuild_receiver: str | None = None
-    audit_wanted: str | None = None
-    audit_checked = 0
+    finished_revision = 0
+    """The revision of the configuration under which a cycle last left nothing to do."""
 
     def __init__(self, log: Log, now: float, standing: str | None) -> None:
         self.pointer = log.last
@@ -99,15 +96,95 @@ class Progress(Persistent):
         self.standing = standing
         self.swept_at = now
 
+    def read_up_to(self, pointer: int, hints: int) -> None:
+        self.pointer, self.hints_read = pointer, hints
 
-class FailedRecord(NamedTuple):
-    key: str
-    reason: str
-    at: float
-    attempts: int
-    type: str
-    fingerprint: int
-    withdrawal: bool
+    def next_version(self, now: float) -> int:
+        self.version = max(self.version + 1, microseconds(now))
+        return self.version
+
+    def skip_to_version(self, version: int) -> None:
+        self.version = max(self.version, version)
+
+    def note_standing(self, standing: str | None) -> None:
+        self.standing = standing
+
+    def note_sweep(self, now: float) -> None:
+        self.swept_at = now
+
+    def note_finished(self, revision: int) -> None:
+        if revision != self.finished_revision:
+            self.finished_revision = revision
+
+
+class InDoubt(NamedTuple):
+    """The batch that is being sent, until it is settled."""
+
+    version: int
+    since: float
+    keys: list[tuple[str, tuple[str, ...] | None, int, int]]
+    """Each with its ancestors, the fingerprint of its rights, and its reasons."""
+    urgency: int = Urgency.WITHDRAWAL.value
+
+
+class RunningState(Persistent):
+    """What the holder of the lease writes. Each part changes only through its own methods."""
+
+    _ABOUT_THE_RECEIVER = ("ledger", "_in_doubt", "failures", "missing", "receipts", "contact")
+
+    def __init__(self, progress: Progress) -> None:
+        self.lease = Lease()
+        self.progress = progress
+        self.agenda = Agenda()
+        self.backoff = Backoff()
+        self.batch_size = BatchSize()
+        self.rebuild = Rebuild()
+        self.audits = Audits()
+        self.runs = RunLog()
+        self.admitted = Counted()
+        """The keys that have joined an agent that started from now."""
+        self.forget_receiver()
+
+    def forget_receiver(self) -> None:
+        self.ledger = Ledger()
+        self._in_doubt = Chunk(())
+        self.failures = Failures()
+        self.missing = Counted()
+        """Keys that are gone from the host with no logged cause."""
+        self.receipts = Receipts()
+        self.contact = Contact()
+        self.audits.note_mended()
+
+    def hand_receiver_to(self, other: "RunningState", now: float) -> None:
+        """The other agent looks after this receiver from now on. A job at work here stops."""
+        for name in self._ABOUT_THE_RECEIVER:
+            setattr(other, name, getattr(self, name))
+        for kind in (Timer.SECOND_SEND, Timer.RECEIPT):
+            for key, at in self.agenda.due(kind):
+                self.agenda.cancel_timer(kind, key)
+                other.agenda.set_timer(kind, key, at)
+        other.progress.skip_to_version(self.progress.version)
+        self.forget_receiver()
+        self.lease.release(now)
+
+    @property
+    def in_doubt(self) -> InDoubt | None:
+        return InDoubt(*self._in_doubt.value) if self._in_doubt.value else None
+
+    def note_in_doubt(self, batch: InDoubt | None) -> None:
+        self._in_doubt.value = tuple(batch or ())
+
+    def next_second_send(self) -> float | None:
+        return next((at for _, at in self.agenda.due(Timer.SECOND_SEND, limit=1)), None)
+
+    @property
+    def urgency(self) -> Urgency:
+        """Of the most urgent work, apart from a withdrawal that is stuck."""
+        return self.agenda.urgency(Urgency.WITHDRAWAL)
+
+    @property
+    def too_many_missing(self) -> bool:
+        return self.missing.size * 5 > self.ledger.size
 
 
 class StoredAgent(Persistent):
@@ -121,46 +198,5 @@ class StoredAgent(Persistent):
         self.configuration = configuration
         self.state = RunningState(progress)
 
-
-class RunningState(Persistent):
-    """What the holder of the lease writes."""
-
-    def __init__(self, progress: Progress) -> None:
-        self.lease = Lease()
-        self.progress = progress
-        self.agenda = Agenda()
-        self.runs = RunLog()
-        self.flight = Chunk(())
-        """The changes being sent, which are in doubt until they are settled."""
-        self.audit = Chunk(None)
-        self.admitted = Counted()
-        """The keys in the scope of an agent that started from now."""
-        self.forget_receiver()
-
-    def forget_receiver(self) -> None:
-        self.ledger = Ledger()
-        self.failures = Counted()
-        self.tickets = Counted()
-        self.missing = Counted()
-        """Keys that are gone from the host with no logged cause."""
-
-    def failure(self, key: str) -> FailedRecord | None:
-        value = self.failures.get(key)
-        return value and FailedRecord(key, *value)
-
-    def strangers(self, keys: list[str]) -> list[str]:
-        return [key for key in keys if key not in self.failures and not self.ledger.get(key)]
-
-    def next_echo(self) -> float | None:
-        """When a key whose request got no answer goes once more."""
-        return next((at for _, at in self.agenda.due(ECHO, math.inf, 1)), None)
-
-    @property
-    def receiver_is_empty(self) -> bool:
-        """It holds nothing of ours, and no late request can still put anything there."""
-        withdrawing = next(self.agenda.keys(WITHDRAWAL), None)
-        return not (self.ledger.size or self.next_echo() or withdrawing)
-
-    @property
-    def too_many_missing(self) -> bool:
-        return self.missing.size * 5 > self.ledger.size
+    def is_backing_off(self, now: float) -> bool:
+        return self.state.backoff.is_waiting(now, self.state.urgency, self.configuration.nudged_at)

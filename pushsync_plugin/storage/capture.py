@@ -1,6 +1,5 @@
 """The editor's side: hints are gathered, and written to a lane once, just before the commit."""
 
-import logging
 import secrets
 import time
 from collections.abc import Callable, MutableMapping, Sequence
@@ -9,15 +8,12 @@ from weakref import WeakKeyDictionary
 
 from ZODB.utils import z64
 
-from pushsync_plugin.errors import PushSyncError
 from pushsync_plugin.signals import Hint
 from pushsync_plugin.storage.lanes import Lane, Lanes
 from pushsync_plugin.storage.session import Session
 from pushsync_plugin.storage.store import Store, find_store
 
 Container = Callable[[Any], MutableMapping[str, Any]]
-
-log = logging.getLogger("pushsync")
 
 
 class _Claim(NamedTuple):
@@ -55,26 +51,18 @@ def _write(connection: Any, container: Container, gathered: dict[Container, Any]
 
     def follow_up(committed: bool) -> None:
         # An edit that began before the plugin was enabled could not see its lanes.
-        if committed and (store := _usable(container(connection))) and store.id != written_to:
+        if committed and (store := find_store(container(connection))) and store.id != written_to:
             post_now(connection.db(), container, hints)
 
     connection.transaction_manager.get().addAfterCommitHook(follow_up)
 
 
 def _append(connection: Any, container: Container, hints: Sequence[Hint]) -> str | None:
-    store = _usable(container(connection))
+    store = find_store(container(connection))
     if store is None:
         return None
     _lane_of(connection, store).append_hints(time.time(), hints)
     return store.id
-
-
-def _usable(container: MutableMapping[str, Any]) -> Store | None:
-    try:
-        return find_store(container)
-    except PushSyncError as error:
-        log.error("An edit was not logged. %s", error)
-        return None
 
 
 def _lane_of(connection: Any, store: Store) -> Lane:
@@ -85,11 +73,13 @@ def _lane_of(connection: Any, store: Store) -> Lane:
     mine = _claims.setdefault(connection, {})
     claim = mine.get(store.id)
     if claim is None or _taken_over(lanes, claim):
-        token, now = secrets.token_hex(6), time.time()
+        token = secrets.token_hex(6)
         with Session(connection.db()) as side:
             shared = side.connection.get(lanes._p_oid)
-            index = side.transact(lambda: shared.claim(token, now, len(pool)))
-        claim = mine[store.id] = _Claim(index, token, now)
+            index, at = side.transact(
+                lambda: shared.claim(token, time.time(), len(pool)), "claimed a lane"
+            )
+        claim = mine[store.id] = _Claim(index, token, at)
     return pool[claim.lane]
 
 

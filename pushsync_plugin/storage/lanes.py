@@ -1,5 +1,6 @@
 """Lanes: small inboxes, one for each editor's connection, so that editors never conflict."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -7,6 +8,7 @@ from typing import Any
 
 from BTrees.LOBTree import LOBTree
 from persistent import Persistent
+from ZODB.POSException import ConflictError
 
 from pushsync_plugin.signals import RECHECK_EVERYTHING
 
@@ -74,13 +76,28 @@ class Lane(Persistent):
         return 1 if self._was_undone else self.last - max(self.watermark.number, self.collapsed_at)
 
     def unread(self) -> Iterator[Entry]:
-        mark = self.watermark.number
+        mark = max(self.watermark.number, self.collapsed_at)
         if mark == self.last:
             return iter(())
         if self._was_undone:
             return iter([(self.last, time.time(), tuple(RECHECK_EVERYTHING))])
         chunks = (chunk.value for chunk in self.sealed.values(mark + 1))
         return (e for e in chain(chain.from_iterable(chunks), self.recent) if e[0] > mark)
+
+    def _p_resolveConflict(
+        self, undone: dict[str, Any], current: dict[str, Any], before: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Lets an edit be undone although later ones have used the lane."""
+        if before["last"] >= undone["last"]:
+            raise ConflictError  # Two writers, and no undo.
+        past_any_watermark = max(current["last"], undone["last"]) + LANE_CAPACITY
+        recheck = (past_any_watermark + 1, time.time(), tuple(RECHECK_EVERYTHING))
+        # The undo takes away the chunks that the edit made, so only older ones can be named.
+        return before | {
+            "collapsed_at": past_any_watermark,
+            "last": recheck[0],
+            "recent": (recheck,),
+        }
 
     @property
     def _was_undone(self) -> bool:
@@ -114,15 +131,19 @@ class Lanes(Persistent):
     def in_use(self) -> list[Lane]:
         return [*(self.pool[index] for index in self.claims), self.requests]
 
-    def claim(self, token: str, now: float, visible: int) -> int:
-        """Take the longest unused of the first `visible` lanes, which the editor can see."""
+    def claim(self, token: str, now: float, visible: int) -> tuple[int, float]:
+        """Take the longest unused of the first `visible` lanes, which the editor can see.
+
+        Return its index and the claim's time, which rises even if the clock has gone back.
+        """
         used_at = [
             max(self.claims[index][1], lane.written_at) if index in self.claims else 0.0
             for index, lane in enumerate(self.pool)
         ]
         index = min(range(visible), key=used_at.__getitem__)
+        now = max(now, math.nextafter(max(used_at), math.inf))
         self.claims = self.claims | {index: (token, now)}
         idle = sum(at < now - _IDLE_AFTER for at in used_at)
         if idle < _POOL_STEP // 2 and len(self.pool) < _LARGEST_POOL:
             self.pool += tuple(Lane() for _ in range(_POOL_STEP))
-        return index
+        return index, now

@@ -1,6 +1,8 @@
 """The ledger: what one receiver holds. Only that agent's job writes it."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
+from enum import IntEnum
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -10,24 +12,38 @@ from persistent import Persistent
 from pushsync_plugin.records import Page
 from pushsync_plugin.trees import walk_tree
 
-# NOTED is known but never sent, as the rules ask. LEAVING is a withdrawal that awaits a receipt.
-HELD, IN_DOUBT, PENDING, LEAVING, NOTED = range(5)
-AWAITING_RECEIPT = (PENDING, LEAVING)
-
 UNKNOWN = 0
-"""A fingerprint or exposure that equals no real one."""
+"""A fingerprint, of content or of rights, that equals no real one."""
 UNSEEN = -1
-"""The exposure of a copy that something else may have put at the receiver."""
+"""The rights of a copy that something else may have put at the receiver."""
 
 _TOP = ""
 
 
+class State(IntEnum):
+    HELD = 0
+    IN_DOUBT = 1
+    PENDING = 2
+    """It was sent, and awaits a receipt."""
+    LEAVING = 3
+    """It was withdrawn, and awaits a receipt."""
+    NOTED = 4
+    """It is known but was never sent, as the rules ask."""
+    KEPT = 5
+    """It was deleted, and stays at the receiver as the rules ask."""
+
+
+AWAITING_RECEIPT = frozenset({State.PENDING, State.LEAVING})
+_STATES = tuple(State)
+_NEVER_DOUBTED = frozenset({State.NOTED, State.KEPT})
+
+
 class Entry(NamedTuple):
     parent: str
-    state: int
+    state: State
     fingerprint: int
-    exposure: int
-    """A fingerprint of its readers, its hidden ancestors and the fields left out."""
+    rights: int
+    """A fingerprint of its readers, its ancestors and the fields left out."""
     version: int
     remote_id: str | None = None
     known: bool = False
@@ -35,8 +51,27 @@ class Entry(NamedTuple):
     silent_removal: bool = False
     """The rules that match it do not ask for its deletion."""
 
+    @classmethod
+    def unseen(cls, parent: str = _TOP) -> "Entry":
+        """For a copy that something else may have put at the receiver."""
+        return cls(parent, State.IN_DOUBT, UNKNOWN, UNSEEN, 0)
 
-_KNOWN = Entry._fields.index("known")
+    @classmethod
+    def from_plain(cls, plain: tuple[Any, ...]) -> "Entry":
+        parent, state, *rest = plain
+        return cls(parent, _STATES[state], *rest)
+
+    def plain(self) -> tuple[Any, ...]:
+        return (self.parent, int(self.state), *self[2:])
+
+    @property
+    def was_sent(self) -> bool:
+        return self.state is not State.NOTED
+
+
+def parent_of(ancestors: tuple[str, ...]) -> str:
+    # One object for all siblings, which a pickle then holds once.
+    return sys.intern(ancestors[-1]) if ancestors else _TOP
 
 
 def page_of(tree: Any, cursor: str | None, limit: int) -> Page:
@@ -64,10 +99,13 @@ class Ledger(Persistent):
         node = self._nodes.get(key)
         if node is None or len(node) == 1:
             return None
-        entry = Entry._make(node)
-        if entry.version <= self.doubted_up_to and entry.state != NOTED:
-            return entry._replace(state=IN_DOUBT)
+        entry = Entry.from_plain(node)
+        if entry.version <= self.doubted_up_to and entry.state not in _NEVER_DOUBTED:
+            return entry._replace(state=State.IN_DOUBT)
         return entry
+
+    def doubt_all(self, latest_version: int) -> None:
+        self.doubted_up_to = latest_version
 
     def has_children(self, key: str) -> bool:
         return next(self._children(key, None), None) is not None
@@ -79,6 +117,13 @@ class Ledger(Persistent):
 
     def parent(self, key: str) -> str:
         return self._nodes.get(key, (_TOP,))[0]
+
+    def ancestors(self, key: str) -> tuple[str, ...]:
+        """From the top down."""
+        found: dict[str, None] = {}
+        while (key := self.parent(key)) != _TOP and key not in found:
+            found[key] = None
+        return tuple(reversed(found))
 
     def write(
         self, entries: Mapping[str, Entry | None], lineages: Iterable[tuple[str, ...]] = ()
@@ -101,14 +146,15 @@ class Ledger(Persistent):
         for key, entry in entries.items():
             old = nodes.get(key)
             if old is not None and len(old) > 1:
+                earlier = Entry.from_plain(old)
                 size -= 1
-                confirmed -= old[_KNOWN] and old[1] != NOTED
-                awaiting -= old[1] in AWAITING_RECEIPT
+                confirmed -= earlier.known and earlier.was_sent
+                awaiting -= earlier.state in AWAITING_RECEIPT
             if entry is not None:
                 size += 1
-                confirmed += entry.known and entry.state != NOTED
+                confirmed += entry.known and entry.was_sent
                 awaiting += entry.state in AWAITING_RECEIPT
-                put(key, old, tuple(entry))
+                put(key, old, entry.plain())
             elif old is not None:
                 nodes[key] = old[:1]
                 vacated.add(key)

@@ -1,18 +1,32 @@
 """The way into a host's storage for jobs, commands and pages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from pushsync_plugin.errors import NotEnabled
 from pushsync_plugin.host import Host
+from pushsync_plugin.storage.migrations import migrate
 from pushsync_plugin.storage.session import Session
-from pushsync_plugin.storage.store import Store, require_store
+from pushsync_plugin.storage.store import Store, find_store
+
+T = TypeVar("T")
 
 
 @contextmanager
 def open_store(host: Host) -> Iterator[tuple[Session, Store]]:
-    """The storage, in a connection of the plugin's own."""
+    """The storage, in a connection of the plugin's own, and in this release's format."""
     if not host.provisioned():
         raise NotEnabled
     with Session(host.db) as session:
-        yield session, require_store(host.container(session.connection))
+        if (store := find_store(host.container(session.connection))) is None:
+            raise NotEnabled
+        migrate(session, store)
+        store.refuse_if_newer()
+        yield session, store
+
+
+def transact(host: Host, step: Callable[[Store], T]) -> T:
+    """Run one step on the storage, in a transaction of its own."""
+    with open_store(host) as (session, store):
+        return session.transact(lambda: step(store), "took a request")

@@ -9,6 +9,8 @@ import transaction
 from transaction.interfaces import TransientError
 from ZODB.POSException import POSKeyError
 
+from pushsync_plugin.errors import DatabaseFull, is_disk_full
+
 T = TypeVar("T")
 
 _ATTEMPTS = 30
@@ -36,14 +38,18 @@ class Session:
         """Drop what is uncommitted, and see what others have committed."""
         self._transactions.begin()  # Unlike an abort, this waits for a ZEO server's news.
 
-    def transact(self, step: Callable[[], T]) -> T:
-        """Run the step on a fresh view and commit, again if it conflicts."""
+    def transact(self, step: Callable[[], T], what: str = "") -> T:
+        """Run the step on a fresh view and commit, again if it conflicts.
+
+        `what` describes the commit in the database's history. A commit that writes any object
+        of the host's has none, since that would outlast the plugin.
+        """
         attempt, deadline = 0, time.monotonic() + _PATIENCE
         while True:
             try:
-                self._transactions.begin()
+                self._transactions.begin().note(what and f"pushsync {what}")
                 result = step()
-                self._transactions.commit()
+                self._commit()
             except BaseException as error:
                 self._transactions.abort()
                 attempt += 1
@@ -54,3 +60,11 @@ class Session:
                 time.sleep(random.uniform(0, 0.004 * attempt))
             else:
                 return result
+
+    def _commit(self) -> None:
+        try:
+            self._transactions.commit()
+        except Exception as error:
+            if is_disk_full(error):
+                raise DatabaseFull from error
+            raise

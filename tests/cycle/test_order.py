@@ -8,9 +8,9 @@ from unittest.mock import patch
 import pytest
 
 from pushsync_plugin.changes import DELIVERED, Unavailable
-from pushsync_plugin.control import manager
-from pushsync_plugin.cycle import loop as cycle
+from pushsync_plugin.control import removal
 from pushsync_plugin.cycle.looking import sharing
+from pushsync_plugin.cycle.sending import sender
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.errors import PushSyncError, ReceiverError
 from pushsync_plugin.scheduling.housekeeping import keep_house
@@ -210,7 +210,7 @@ def test_an_agent_is_removed_only_after_a_request_that_may_land_late(site, monke
         receiver.records["talk"] = {}
         site.skew += seconds
 
-    monkeypatch.setattr(manager, "time", SimpleNamespace(sleep=land_late))
+    monkeypatch.setattr(removal, "time", SimpleNamespace(sleep=land_late))
     site.manager.remove_agent("search", withdraw=True, wait=wait)
     if not wait:
         DataSyncTask(site, "search").run()
@@ -233,7 +233,7 @@ def test_nor_is_it_removed_if_the_cycle_for_that_second_withdrawal_fails(site, m
         site.skew += seconds
         site.outage = OSError("The database is away.")
 
-    monkeypatch.setattr(manager, "time", SimpleNamespace(sleep=land_late_and_go_down))
+    monkeypatch.setattr(removal, "time", SimpleNamespace(sleep=land_late_and_go_down))
     with pytest.raises(PushSyncError, match="not withdrawn yet"):
         site.manager.remove_agent("search", withdraw=True)
     site.outage = None
@@ -352,7 +352,7 @@ def test_after_an_outage_withdrawals_still_go_before_all_that_was_in_doubt(site,
 
 
 def test_a_stop_does_not_wait_out_a_receiver_that_hangs_and_loses_nothing(site, monkeypatch):
-    monkeypatch.setattr(cycle, "_GRACE_ON_STOP", 0)
+    monkeypatch.setattr(sender, "_GRACE_ON_STOP", 0)
     stop, released = threading.Event(), threading.Event()
     receiver = attach(site, timeout="1 hour")
     receiver.on_push = lambda changes: stop.set() or (released.wait() and Unavailable("Late."))

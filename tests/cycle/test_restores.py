@@ -101,7 +101,9 @@ def test_a_copy_of_the_site_pushes_nothing_until_it_is_confirmed(site):
 
 
 def test_a_restore_shows_as_backlog_and_the_run_says_what_may_remain(restored):
-    host, _ = restored
+    host, receiver = restored
+    receiver.listable = False
+    next(host.data_dir.rglob("*.keys")).unlink()  # As if another machine had done the sending.
     assert host.manager.status()[0].backlog == 1
     assert "cannot be listed" in host.manager.run("search").notice
     assert "restored from a backup" in host.manager.status()[0].summary

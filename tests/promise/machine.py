@@ -15,7 +15,7 @@ from ZODB.POSException import ConflictError
 
 from pushsync_plugin.agents.registry import register_agent_type
 from pushsync_plugin.changes import Pending, Receipt, Unavailable
-from pushsync_plugin.cycle import loop as cycle
+from pushsync_plugin.cycle.sending import sender
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.storage.session import Session
 from tests.memory_host import MemoryHost
@@ -224,10 +224,10 @@ class Promise(RuleBasedStateMachine):
     def run_cycle(self, limit=None, fault=None, crash=None, meanwhile=(), manual=True):
         """One cycle, in which an edit or a crash can come at any commit of the job."""
         readable = set(self.model.view(self.principal, self.host.clock).items())
-        steps, transact, deliver = itertools.count(), Session.transact, cycle.start_delivery
+        steps, transact, deliver = itertools.count(), Session.transact, sender.start_push
         editing = False
 
-        def interrupted(session, step):
+        def interrupted(session, step, *what):
             numbers = []
 
             def step_then_interrupt():
@@ -249,8 +249,8 @@ class Promise(RuleBasedStateMachine):
                 raise Crash
             return result
 
-        def deliver_in_step(agents, flight):
-            wait([future := deliver(agents, flight)])
+        def deliver_in_step(*arguments):
+            wait([future := deliver(*arguments)])
             return future
 
         def on_push(changes):
@@ -268,7 +268,7 @@ class Promise(RuleBasedStateMachine):
         self.receiver.down, self.receiver.loses_replies = fault == "down", fault == "reply lost"
         with (
             patch.object(Session, "transact", interrupted),
-            patch.object(cycle, "start_delivery", deliver_in_step),
+            patch.object(sender, "start_push", deliver_in_step),
             suppress(Crash),
         ):
             run = DataSyncTask(self.host, "search").run(limit=limit, manual=manual)

@@ -15,7 +15,7 @@ from ZODB import DB
 from pushsync_plugin.agents.registry import register_agent_type
 from pushsync_plugin.changes import Pending
 from pushsync_plugin.cycle import lease
-from pushsync_plugin.cycle import loop as cycle
+from pushsync_plugin.cycle.sending import sender
 from pushsync_plugin.storage.store import FORMAT
 from tests.memory_host import MemoryHost
 from tests.memory_receiver import MemoryAgent, attach, filled
@@ -48,7 +48,7 @@ def leave_work_undone(host):
     host.manager.run("search")
     host.change("in flight", title="In flight")
     with (
-        patch.object(cycle, "start_delivery", side_effect=KeyboardInterrupt),
+        patch.object(sender, "start_push", side_effect=KeyboardInterrupt),
         suppress(KeyboardInterrupt),
     ):
         host.manager.run("search")

@@ -1,65 +1,42 @@
-"""Moves the log's new entries, and the timers that are due, onto the agenda."""
+"""Moves the log's new entries onto the agenda."""
 
 from collections.abc import Container
 from dataclasses import dataclass
 
-from pushsync_plugin.cycle.intake import requests
-from pushsync_plugin.cycle.sending.receipts import expire
-from pushsync_plugin.signals import (
-    created,
-    deleted,
-    membership_changed,
-    modified,
-    moved,
-    protection_changed,
-)
-from pushsync_plugin.storage.agenda import (
-    ADMIT,
-    CAUSED,
-    CREATED,
-    DOUBT,
-    ECHO,
-    EDIT,
-    EDITED,
-    EXPORT,
-    FAILED,
-    HOST,
-    LEDGER,
-    LOAD,
-    OPENED,
-    RECEIPT,
-    REFUSAL,
-    REFUSED_WITHDRAWAL,
-    RESEND,
-    RETRY,
-    VISIBILITY,
-    WHOLE_SITE,
-    WITHDRAWAL,
-    Route,
-)
+from pushsync_plugin import signals
+from pushsync_plugin.cycle.intake.requests import ADOPTION, Recheck, Sweep, stored_request
+from pushsync_plugin.cycle.intake.timers import any_timer_is_due, fire_due_timers
+from pushsync_plugin.signals import Hint
 from pushsync_plugin.storage.agent import RunningState, StoredAgent
 from pushsync_plugin.storage.log import REQUEST, Log
+from pushsync_plugin.storage.work import WHOLE_SITE, Reason, Route, Source, Urgency
 
 AGENDA_SLACK = 100_000
 """How far the agenda may outgrow the ledger before it collapses into one recheck."""
+ABOUT_RIGHTS = frozenset(
+    {signals.moved.name, signals.deleted.name, signals.protection_changed.name}
+)
 
 _AT_ONCE = 5_000
-_ABOUT_RIGHTS = frozenset({moved.name, deleted.name, protection_changed.name})
-_FIRST_SEEN = {created.name: CREATED, modified.name: EDITED}
-# A new title above a record is no reason for it to join an agent that started from now.
-_BENEATH = {modified.name: LOAD, protection_changed.name: OPENED | ADMIT}
-_TIMERS = {
-    VISIBILITY: (WITHDRAWAL, LOAD | CAUSED),
-    REFUSED_WITHDRAWAL: (WITHDRAWAL, LOAD | CAUSED | RETRY),
-    ECHO: (WITHDRAWAL, RESEND),
-    REFUSAL: (EXPORT, LOAD | CAUSED | RETRY),
+_EVERYTHING = Recheck(Reason.LOAD | Reason.CAUSED)
+_NAMED = Reason.LOAD | Reason.CAUSED | Reason.ADMIT
+_FOR_THE_KEY = {
+    signals.created.name: _NAMED | Reason.CREATED,
+    signals.modified.name: _NAMED | Reason.EDITED,
+    signals.moved.name: _NAMED | Reason.OWN_RIGHTS,
+    signals.protection_changed.name: _NAMED | Reason.OWN_RIGHTS,
+}
+_FOR_WHAT_IS_BENEATH = {
+    # A new title above a record is no reason for it to join an agent that started from now.
+    signals.modified.name: Reason.LOAD | Reason.CAUSED,
+    signals.protection_changed.name: Reason.OPENED | Reason.CAUSED | Reason.ADMIT,
 }
 
 
 @dataclass
 class News:
-    unsettling: bool = False
-    """Rights may have changed, so a batch that was loaded ahead must not go out."""
+    rights_may_differ: bool = False
+    """If so, a batch that was loaded ahead must not go out."""
     membership: bool = False
     more: bool = False
 
@@ -68,7 +45,7 @@ def has_news(state: RunningState, log: Log, now: float, sweep_every: float) -> b
     return (
         state.progress.pointer < log.last
         or now >= state.progress.swept_at + sweep_every
-        or any(state.agenda.due(kind, now, 1) for kind in (*_TIMERS, RECEIPT))
+        or any_timer_is_due(state, now)
     )
 
 
@@ -76,70 +53,76 @@ def take_in(
     agent: StoredAgent, log: Log, now: float, sweep_every: float, only: Container[str] | None = None
 ) -> News:
     """With `only`, which is for looking and not for committing, other keys' hints are skipped."""
-    state, news = agent.state, News()
-    progress = state.progress
-    if progress.pointer < log.floor:
-        requests.recheck(state, now, LOAD | CAUSED)
-        news.unsettling = True
-    entries = log.after(progress.pointer, _AT_ONCE)
-    adopting = bool(entries and state.agenda.walk(requests.ADOPTION))
-    for at, change in entries:
-        if change[0] == REQUEST:
-            if change[1] == agent.id:
-                requests.VERBS[change[2]](state, at / 1e6, *change[3])
-                news.unsettling, adopting = True, bool(state.agenda.walk(requests.ADOPTION))
-        elif change[0] == membership_changed.name:
-            news.membership = True
-        elif only is None or not change[1] or change[1] in only:
-            _add_hint(state, at / 1e6, adopting, *change)
-            news.unsettling |= change[0] in _ABOUT_RIGHTS
-    if entries:
-        progress.pointer = entries[-1][0]
-        news.more = progress.pointer < log.last
-        hints = sum(change[0] != REQUEST for _, change in entries)
-        progress.hints_read = progress.hints_read + hints if news.more else log.hints
+    state = agent.state
+    missed_hints = state.progress.pointer < log.floor
+    if missed_hints:
+        _EVERYTHING.apply(state, now)
+    news = _read_log(agent, log, now, only)
     if state.agenda.size > 2 * state.ledger.size + AGENDA_SLACK:
-        since = state.agenda.oldest() or now
+        since, adopting = state.agenda.oldest() or now, state.agenda.walk(ADOPTION)
         state.agenda.clear_hints()
-        requests.recheck(state, since, LOAD | CAUSED)
-    for kind in _TIMERS:
-        news.unsettling |= fire_timers(state, kind, now, now)
-    for ticket, _ in state.agenda.due(RECEIPT, now, 10):
-        expire(state, ticket, now)
-    if now >= progress.swept_at + sweep_every:
-        requests.sweep(state, now)
+        _EVERYTHING.apply(state, since)
+        if adopting:
+            state.agenda.add_walk(ADOPTION, since)
+    news.rights_may_differ |= fire_due_timers(state, now) or missed_hints
+    if now >= state.progress.swept_at + sweep_every:
+        Sweep().apply(state, now)
     return news
 
 
-def fire_timers(state: RunningState, kind: str, until: float, now: float) -> bool:
-    urgency, reasons = _TIMERS[kind]
-    due = state.agenda.due(kind, until, _AT_ONCE)
-    for key, at in due:
-        state.agenda.cancel_timer(kind, key)
-        appearing = kind == VISIBILITY and state.ledger.get(key) is None
-        state.agenda.add(key, EDIT if appearing else urgency, min(at, now), reasons)
-    return bool(due)
+def _read_log(agent: StoredAgent, log: Log, now: float, only: Container[str] | None) -> News:
+    state, news, hints = agent.state, News(), 0
+    entries = log.after(state.progress.pointer, _AT_ONCE)
+    for logged_at, change in entries:
+        at = min(logged_at / 1e6, now)  # The log's times never go back, though the clock may.
+        if change[0] == REQUEST:
+            _, agent_id, name, values = change
+            if agent_id == agent.id:
+                stored_request(name, values).apply(state, at)
+                news.rights_may_differ = True
+            continue
+        hint, hints = Hint(*change), hints + 1
+        if hint.signal == signals.membership_changed.name:
+            news.membership = True
+        elif only is None or not hint.key or hint.key in only:
+            _add_hint(state, hint, at)
+            news.rights_may_differ |= hint.signal in ABOUT_RIGHTS
+    if entries:
+        pointer, _ = entries[-1]
+        news.more = pointer < log.last
+        read = state.progress.hints_read + hints if news.more else log.hints
+        state.progress.read_up_to(pointer, read)
+    return news
 
 
-def _add_hint(
-    state: RunningState, at: float, adopting: bool, signal: str, key: str | None, deep: bool
-) -> None:
+def _add_hint(state: RunningState, hint: Hint, at: float) -> None:
+    agenda, (signal, key, deep) = state.agenda, hint
     if not key:
-        requests.recheck(state, at, LOAD | CAUSED)
+        _EVERYTHING.apply(state, at)
         return
-    agenda, ledger = state.agenda, state.ledger
-    about_rights = signal in _ABOUT_RIGHTS
-    reasons = LOAD | CAUSED | ADMIT | _FIRST_SEEN.get(signal, 0)
-    if about_rights and adopting:
-        # The receiver may hold what the ledger has yet to learn of.
-        agenda.add(key, WITHDRAWAL, at, reasons | DOUBT)
-        agenda.add_walk(Route(WITHDRAWAL, HOST, key, CAUSED | DOUBT), at)
+    reasons = _FOR_THE_KEY.get(signal, _NAMED)
+    if signal in ABOUT_RIGHTS:
+        _add_possible_withdrawals(state, key, reasons, at)
     else:
-        agenda.add(key, WITHDRAWAL if about_rights and ledger.get(key) else EDIT, at, reasons)
-    if about_rights and ledger.has_children(key):
-        agenda.add_walk(Route(WITHDRAWAL, LEDGER, key, CAUSED), at)
-    if signal == deleted.name:
+        agenda.add(key, Urgency.EDIT, at, reasons)
+    if signal == signals.deleted.name:
         if state.failures.size:
-            agenda.add_walk(Route(EDIT, FAILED, WHOLE_SITE, CAUSED), at)
+            agenda.add_walk(Route(Urgency.EDIT, Source.FAILED, WHOLE_SITE, Reason.CAUSED), at)
     elif deep:
-        agenda.add_walk(Route(EDIT, HOST, key, _BENEATH.get(signal, LOAD | ADMIT) | CAUSED), at)
+        beneath = _FOR_WHAT_IS_BENEATH.get(signal, _NAMED)
+        agenda.add_walk(Route(Urgency.EDIT, Source.HOST, key, beneath), at)
+
+
+def _add_possible_withdrawals(state: RunningState, key: str, reasons: Reason, at: float) -> None:
+    agenda, ledger = state.agenda, state.ledger
+    if agenda.walk(ADOPTION):
+        # The receiver may hold what the ledger has yet to learn of.
+        agenda.add(key, Urgency.WITHDRAWAL, at, reasons | Reason.DOUBT)
+        agenda.add_walk(ADOPTION._replace(root=key), at)
+    else:
+        agenda.add(key, Urgency.WITHDRAWAL if ledger.get(key) else Urgency.EDIT, at, reasons)
+    if ledger.has_children(key):
+        beneath = Reason.CAUSED
+        if Reason.OWN_RIGHTS in reasons:
+            beneath |= Reason.RIGHTS_ABOVE
+        agenda.add_walk(Route(Urgency.WITHDRAWAL, Source.LEDGER, key, beneath), at)

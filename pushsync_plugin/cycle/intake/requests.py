@@ -1,148 +1,275 @@
-"""What a command, a page or the job itself can ask for. Each only changes what is to be done."""
+"""What a command, a page or the job itself can ask of an agent. Each only plans work.
 
-import secrets
-from collections.abc import Callable, Iterable
-from typing import Any
+A request is stored as its `stored_name` and its fields in order, so neither may ever change.
+"""
 
-from pushsync_plugin.cycle.sending.receipts import acknowledge
-from pushsync_plugin.storage.agenda import (
-    ADMIT,
-    CAUSED,
-    DOUBT,
-    ECHO,
-    EDIT,
-    EXPORT,
-    FAILED,
-    FORCE,
-    HOST,
-    LEDGER,
-    LOAD,
-    MISSING,
-    RESEND,
-    RETRY,
-    WHOLE_SITE,
-    WITHDRAWAL,
-    Route,
-)
-from pushsync_plugin.storage.agent import REMOVE_STRAYS, REPAIR, REPORT, RunningState
-from pushsync_plugin.storage.ledger import IN_DOUBT, UNKNOWN, UNSEEN, Entry
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
 
-ADOPTION = Route(WITHDRAWAL, HOST, WHOLE_SITE, CAUSED | DOUBT)
+from pushsync_plugin.cycle.sending.receipts import Answers, acknowledge
+from pushsync_plugin.storage.agent import RunningState, StoredAgent
+from pushsync_plugin.storage.ledger import Entry, State
+from pushsync_plugin.storage.log import REQUEST
+from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import WHOLE_SITE, Reason, Route, Source, Timer, Urgency
+
+ADOPTION = Route(Urgency.WITHDRAWAL, Source.HOST, WHOLE_SITE, Reason.CAUSED | Reason.DOUBT)
 """Withdraws each key that may not be there, and puts all others in doubt."""
-REFILL = Route(EXPORT, HOST, WHOLE_SITE, LOAD | RETRY | FORCE)
+REFILL = Route(Urgency.EXPORT, Source.HOST, WHOLE_SITE, Reason.LOAD | Reason.RETRY | Reason.FORCE)
+"""Fills the new index of a rebuild."""
+
+_BY_STORED_NAME: dict[str, type["Request"]] = {}
 
 
-def recheck(state: RunningState, now: float, reasons: int = LOAD, urgency: int = EDIT) -> None:
+@dataclass(frozen=True)
+class Request(ABC):
+    stored_name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        _BY_STORED_NAME[cls.stored_name] = cls
+
+    @abstractmethod
+    def apply(self, state: RunningState, now: float) -> None:
+        """Only the agent's job may call this."""
+
+    def post(self, store: Store, agent: StoredAgent, now: float) -> None:
+        """Leave it for the agent's job, in the caller's transaction."""
+        values = (getattr(self, field.name) for field in fields(self))
+        plain = tuple(int(each) if isinstance(each, Reason) else each for each in values)
+        store.lanes.requests.append(now, [(REQUEST, agent.id, self.stored_name, plain)])
+
+
+def stored_request(name: str, values: tuple[Any, ...]) -> Request:
+    return _BY_STORED_NAME[name](*values)
+
+
+@dataclass(frozen=True)
+class Recheck(Request):
     """Check the rights of all that the receiver holds, and then compare the whole site."""
-    state.agenda.add_walk(Route(WITHDRAWAL, LEDGER, WHOLE_SITE, reasons & CAUSED), now)
-    state.agenda.add_walk(Route(urgency, HOST, WHOLE_SITE, reasons), now)
+
+    stored_name = "recheck"
+    reasons: int = Reason.LOAD
+
+    def apply(self, state: RunningState, now: float) -> None:
+        _recheck(state, now, Reason(self.reasons), Urgency.EDIT)
+
+
+def _recheck(state: RunningState, now: float, reasons: Reason, urgency: Urgency) -> None:
+    of_rights = reasons & Reason.CAUSED | Reason.RIGHTS_ABOVE
+    state.agenda.add_walk(Route(Urgency.WITHDRAWAL, Source.LEDGER, WHOLE_SITE, of_rights), now)
+    state.agenda.add_walk(Route(urgency, Source.HOST, WHOLE_SITE, reasons), now)
     if state.failures.size:
-        state.agenda.add_walk(Route(urgency, FAILED, WHOLE_SITE, reasons), now)
+        state.agenda.add_walk(Route(urgency, Source.FAILED, WHOLE_SITE, reasons), now)
 
 
-def reconfigured(state: RunningState, now: float, resend: bool) -> None:
-    if resend:
-        state.ledger.doubted_up_to = state.progress.version
-    recheck(state, now, LOAD | RETRY, EXPORT)
+@dataclass(frozen=True)
+class Reconfigure(Request):
+    """What the receiver should hold has changed. With `resend`, all that it has may be wrong."""
+
+    stored_name = "reconfigured"
+    resend: bool
+
+    def apply(self, state: RunningState, now: float) -> None:
+        if self.resend:
+            state.ledger.doubt_all(state.progress.version)
+        _recheck(state, now, Reason.LOAD | Reason.RETRY, Urgency.EXPORT)
 
 
-def new_receiver(state: RunningState, now: float) -> None:
-    state.forget_receiver()
-    state.progress.receiver = state.progress.rebuild = None
-    state.progress.delivered_version = 0
-    recheck(state, now, LOAD | RETRY, EXPORT)
+@dataclass(frozen=True)
+class FillEmptyReceiver(Request):
+    stored_name = "new_receiver"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.forget_receiver()
+        CancelRebuild().apply(state, now)
+        Reconfigure(resend=False).apply(state, now)
 
 
-def adopt(state: RunningState, now: float) -> None:
-    """Take nothing for granted: the receiver may hold any key, in any version."""
-    state.ledger.doubted_up_to = state.progress.version
-    state.agenda.add_walk(ADOPTION, now)
-    recheck(state, now, LOAD | CAUSED | RETRY, EXPORT)
-    remove_strays(state, now)
+@dataclass(frozen=True)
+class Distrust(Request):
+    """The ledger may be wrong: send all again and, where the receiver can be listed, list it."""
+
+    stored_name = "distrust"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.ledger.doubt_all(state.progress.version)
+        state.contact.note_loss()
+        state.contact.ask_for_takeover()
+        state.audits.note_mended()
+        _recheck(state, now, Reason.AGAIN, Urgency.EXPORT)
 
 
-def export(
-    state: RunningState, now: float, root: str, force: bool, window: tuple[Any, ...]
-) -> None:
-    route = Route(EXPORT, HOST, root, LOAD | RETRY | ADMIT | (FORCE if force else 0), window)
+@dataclass(frozen=True)
+class Adopt(Request):
+    """The receiver may hold any key in any version, so even unreadable keys are withdrawn."""
+
+    stored_name = "adopt"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.agenda.add_walk(ADOPTION, now)
+        Distrust().apply(state, now)
+
+
+@dataclass(frozen=True)
+class Retire(Request):
+    """Empty the receiver. With `by_listing`, also of what the ledger may have forgotten."""
+
+    stored_name = "retire"
+    by_listing: bool
+
+    def apply(self, state: RunningState, now: float) -> None:
+        CancelRebuild().apply(state, now)
+        everything = Route(Urgency.WITHDRAWAL, Source.LEDGER, WHOLE_SITE, Reason.CAUSED)
+        state.agenda.add_walk(everything, now)
+        if self.by_listing:
+            state.contact.ask_for_takeover()
+
+
+@dataclass(frozen=True)
+class Export(Request):
+    stored_name = "export"
+    root: str = WHOLE_SITE
+    force: bool = False
+    window: tuple[Any, ...] = ()
+
+    def apply(self, state: RunningState, now: float) -> None:
+        reasons = Reason.LOAD | Reason.RETRY | Reason.ADMIT
+        if self.force:
+            reasons |= Reason.FORCE
+        _start(state, Route(Urgency.EXPORT, Source.HOST, self.root, reasons, self.window), now)
+
+
+@dataclass(frozen=True)
+class Sweep(Request):
+    stored_name = "sweep"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.progress.note_sweep(now)
+        _start(state, Route(Urgency.EXPORT, Source.LEDGER, WHOLE_SITE, Reason.CHECK), now)
+        _start(state, Route(Urgency.EXPORT, Source.HOST, WHOLE_SITE, Reason.LOAD), now)
+
+
+def _start(state: RunningState, route: Route, now: float) -> None:
     if state.agenda.walk(route) is None:  # Asking again resumes it.
         state.agenda.add_walk(route, now)
 
 
-def sweep(state: RunningState, now: float) -> None:
-    state.progress.swept_at = now
-    for route in (Route(EXPORT, LEDGER, WHOLE_SITE, 0), Route(EXPORT, HOST, WHOLE_SITE, LOAD)):
-        if state.agenda.walk(route) is None:
-            state.agenda.add_walk(route, now)
+@dataclass(frozen=True)
+class ReleaseMissing(Request):
+    stored_name = "release_missing"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        missing = Route(Urgency.WITHDRAWAL, Source.MISSING, WHOLE_SITE, Reason.CAUSED)
+        state.agenda.add_walk(missing, now)
 
 
-def release_missing(state: RunningState, now: float) -> None:
-    state.agenda.add_walk(Route(WITHDRAWAL, MISSING, WHOLE_SITE, CAUSED), now)
+@dataclass(frozen=True)
+class RetryAll(Request):
+    stored_name = "retry_all"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.agenda.add_walk(Route(Urgency.EDIT, Source.FAILED, WHOLE_SITE, Reason.AGAIN), now)
 
 
-def retry_all(state: RunningState, now: float) -> None:
-    state.agenda.add_walk(Route(EDIT, FAILED, WHOLE_SITE, LOAD | CAUSED | RETRY), now)
+@dataclass(frozen=True)
+class Resend(Request):
+    stored_name = "resend"
+    keys: list[str]
+    reasons: int = Reason.AGAIN | Reason.FORCE | Reason.ADMIT
+
+    def apply(self, state: RunningState, now: float) -> None:
+        for key in self.keys:
+            state.agenda.add(key, Urgency.EDIT, now, Reason(self.reasons))
 
 
-def resend(state: RunningState, now: float, keys: Iterable[str], reasons: int) -> None:
-    for key in keys:
-        state.agenda.add(key, EDIT, now, reasons)
+@dataclass(frozen=True)
+class LookAgain(Request):
+    """These records may have changed, though nobody has edited them."""
+
+    stored_name = "look_again"
+    keys: list[str]
+    force: bool = False
+
+    def apply(self, state: RunningState, now: float) -> None:
+        reasons = Reason.LOAD | Reason.CAUSED
+        Resend(self.keys, reasons | Reason.FORCE if self.force else reasons).apply(state, now)
 
 
-def doubt(state: RunningState, now: float, keys: list[str], echo_after: float) -> None:
+@dataclass(frozen=True)
+class Dismiss(Request):
+    stored_name = "dismiss"
+    keys: list[str]
+
+    def apply(self, state: RunningState, now: float) -> None:
+        for key in self.keys:
+            state.failures.dismiss(key)
+
+
+@dataclass(frozen=True)
+class Doubt(Request):
     """A job that had lost its lease may have sent these, after its successor did."""
-    for key in keys:
-        state.agenda.add(key, WITHDRAWAL, now, RESEND)
-        state.agenda.set_timer(ECHO, key, now + echo_after)
+
+    stored_name = "doubt"
+    keys: list[str]
+    settling_time: float
+
+    def apply(self, state: RunningState, now: float) -> None:
+        for key in self.keys:
+            state.agenda.add(key, Urgency.WITHDRAWAL, now, Reason.RESEND)
+            state.agenda.set_timer(Timer.SECOND_SEND, key, now + self.settling_time)
 
 
-def hold(state: RunningState, now: float, copies: Iterable[tuple[str, str | None]]) -> None:
+@dataclass(frozen=True)
+class Hold(Request):
     """The receiver has these keys, under these ids of its own, in some version."""
-    for key, remote_id in copies:
-        entry = state.ledger.get(key) or Entry("", IN_DOUBT, UNKNOWN, UNSEEN, 0)
-        remote_id = entry.remote_id or remote_id
-        doubted = entry._replace(state=IN_DOUBT, remote_id=remote_id, silent_removal=False)
-        state.ledger.write({key: doubted})
-        # Until it is looked at, the ledger may not know beneath what it lies.
-        state.agenda.add(key, WITHDRAWAL, now, LOAD | CAUSED | RETRY | ADMIT)
+
+    stored_name = "hold"
+    copies: list[tuple[str, str | None]]
+
+    def apply(self, state: RunningState, now: float) -> None:
+        entries = {}
+        for key, remote_id in self.copies:
+            entry = state.ledger.get(key) or Entry.unseen()
+            entries[key] = entry._replace(
+                state=State.IN_DOUBT, remote_id=entry.remote_id or remote_id, silent_removal=False
+            )
+            # Until it is looked at, the ledger may not know beneath what it lies.
+            state.agenda.add(key, Urgency.WITHDRAWAL, now, Reason.AGAIN | Reason.ADMIT)
+        state.ledger.write(entries)
 
 
-def receipt(state: RunningState, now: float, ticket: str, answers: Any) -> None:
-    acknowledge(state, ticket, answers, now)
+@dataclass(frozen=True)
+class Acknowledge(Request):
+    stored_name = "receipt"
+    ticket: str
+    answers: Answers
+
+    def apply(self, state: RunningState, now: float) -> None:
+        acknowledge(state, self.ticket, self.answers, now)
 
 
-def audit(state: RunningState, now: float, repair: bool) -> None:
-    repair = repair or state.progress.audit_wanted in (REPAIR, REMOVE_STRAYS)
-    state.progress.audit_wanted = REPAIR if repair else REPORT
+@dataclass(frozen=True)
+class StartAudit(Request):
+    stored_name = "audit"
+    repair: bool
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.audits.ask(self.repair)
 
 
-def remove_strays(state: RunningState, now: float) -> None:
-    """Where the receiver can be listed, withdraw what it holds that nobody remembers."""
-    asked = state.progress.audit_wanted in (REPORT, REPAIR)
-    state.progress.audit_wanted = REPAIR if asked else REMOVE_STRAYS
+@dataclass(frozen=True)
+class StartRebuild(Request):
+    stored_name = "rebuild"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.rebuild.begin()
 
 
-def rebuild(state: RunningState, now: float) -> None:
-    if state.progress.rebuild is None:  # Asking again resumes it.
-        state.progress.rebuild = secrets.token_hex(6)
-        state.progress.rebuild_receiver = None
+@dataclass(frozen=True)
+class CancelRebuild(Request):
+    stored_name = "cancel_rebuild"
 
-
-_VERBS: list[Callable[..., None]] = [
-    *(recheck, reconfigured, new_receiver, adopt, export, sweep, release_missing),
-    *(retry_all, resend, doubt, hold, receipt, audit, rebuild),
-]
-VERBS = {verb.__name__: verb for verb in _VERBS}
-
-
-class Recheck:
-    def post(self, store: Any, agent: Any, now: float) -> None:
-        store.request(agent, now, "recheck")
-
-
-class LookAgain:
-    def __init__(self, keys: list[str], force: bool = False) -> None:
-        self.keys, self.force = keys, force
-
-    def post(self, store: Any, agent: Any, now: float) -> None:
-        store.request(agent, now, "resend", self.keys, LOAD | CAUSED | (FORCE if self.force else 0))
+    def apply(self, state: RunningState, now: float) -> None:
+        state.rebuild.abandon()
+        state.agenda.remove_walk(REFILL)

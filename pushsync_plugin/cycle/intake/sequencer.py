@@ -23,7 +23,7 @@ def sequence(host: Host, session: Session, store: Store) -> None:
         full = True
         while full:
             with host.outbox(_AT_ONCE) as relayed:
-                full = session.transact(partial(copy_to_log, store, relayed))
+                full = session.transact(partial(copy_to_log, store, relayed), "logged edits")
 
 
 def copy_to_log(store: Store, relayed: Sequence[tuple[float, tuple[Any, ...]]]) -> bool:

@@ -1,29 +1,24 @@
 """Takes the most urgent work from the agenda and looks at it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pushsync_plugin.cycle.looking.sharing import shared_view
-from pushsync_plugin.cycle.looking.views import Sighting, Viewer
+from pushsync_plugin.cycle.looking.sharing import FRESH_FOR, shared_views
+from pushsync_plugin.cycle.looking.standing import standing_of
+from pushsync_plugin.cycle.looking.views import View, Viewer
 from pushsync_plugin.host import Host, Snapshot
 from pushsync_plugin.records import Page
-from pushsync_plugin.storage.agenda import (
-    FAILED,
-    HOST,
-    LEDGER,
-    LOAD,
-    WHOLE_SITE,
-    WITHDRAWAL,
-    Item,
-    Route,
-    Walk,
-)
-from pushsync_plugin.storage.agent import RunningState
+from pushsync_plugin.storage.agent import RunningState, StoredAgent
+from pushsync_plugin.storage.work import WHOLE_SITE, Item, Reason, Route, Source, Urgency, Walk
+
+MOST_BYTES = 8_000_000
 
 
 class Stretch(NamedTuple):
+    """The part of a walk that is in one batch."""
+
     route: Route
     taken: Walk
     cursor: Any
@@ -32,71 +27,126 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    urgency: int
+    urgency: Urgency
     since: float
     keys: dict[str, Item]
     stretches: list[Stretch]
     standing: str | None
-    sightings: list[Sighting]
+    views: list[View]
     loaded_at: float
 
+    def is_fresh(self, now: float) -> bool:
+        return 0 <= now - self.loaded_at <= FRESH_FOR
 
-def take_batch(
-    host: Host, state: RunningState, viewer: Viewer, urgency: int, size: int, *, share: bool = False
-) -> Batch:
-    """A batch of one urgency: single keys first, then a stretch of each walk in turn."""
-    now, rights_only = host.now(), urgency <= WITHDRAWAL
-    keys = dict(islice(state.agenda.keys(urgency), size))
-    wanted = {key: item.reasons for key, item in keys.items()}
+    def strike_from(self, state: RunningState) -> None:
+        """Remove its work from the agenda."""
+        for key, item in self.keys.items():
+            state.agenda.remove(key, item)
+        for stretch in self.stretches:
+            state.agenda.advance(*stretch)
+
+
+class _TooLarge(Exception):
+    def __init__(self, fitting: int) -> None:
+        self.fitting = fitting
+
+
+class Batches:
+    """One agent's batches. They have fewer keys for as long as the records are large."""
+
+    def __init__(self, host: Host, stored: StoredAgent, viewer: Viewer, *, share: bool) -> None:
+        self._host, self._stored, self._viewer = host, stored, viewer
+        self._likeness = viewer.likeness if share else None
+        self._fitting: int | None = None
+
+    def take(self, urgency: Urgency, size: int) -> Batch:
+        while True:
+            try:
+                batch = self._take(urgency, min(size, self._fitting or size))
+            except _TooLarge as overflow:
+                self._fitting = min(overflow.fitting, min(size, self._fitting or size) - 1)
+                continue
+            if self._fitting and sum(view.size for view in batch.views) < MOST_BYTES / 2:
+                self._fitting = min(size, 2 * self._fitting)
+            return batch
+
+    def _take(self, urgency: Urgency, size: int) -> Batch:
+        """A batch of one urgency: single keys first, then a stretch of each walk in turn."""
+        host, state = self._host, self._stored.state
+        now, rights_only = host.now(), urgency <= Urgency.WITHDRAWAL
+        keys = dict(islice(state.agenda.keys(urgency), size))
+        wanted = {key: item.reasons for key, item in keys.items()}
+        with host.snapshot() as snapshot:
+            stretches = _add_stretches(wanted, urgency, size, state, snapshot)
+            window = stretches[-1].route.window if stretches else ()
+            sinces = [item.since for item in keys.values()] + [s.taken.since for s in stretches]
+            standing = standing_of(snapshot, self._stored.configuration.principal)
+
+            def look() -> list[View]:
+                views = self._viewer.look(snapshot, wanted, window, rights_only)
+                # A host may give more keys than were asked for, and then none fewer can be had.
+                return _bounded(views) if size > 1 else list(views)
+
+            loads_all = not rights_only and all(Reason.LOAD in each for each in {*wanted.values()})
+            if self._likeness and wanted and loads_all:
+                question = (self._likeness, standing, window, wanted)
+                views = shared_views(host, question, state.progress.pointer, max(sinces), now, look)
+            else:
+                views = look()
+        return Batch(urgency, min(sinces, default=now), keys, stretches, standing, views, now)
+
+
+def _bounded(views: Iterable[View]) -> list[View]:
+    taken, records, size = [], 0, 0
+    for view in views:
+        size += view.size
+        if size > MOST_BYTES and records and view.size:
+            raise _TooLarge(records)
+        taken.append(view)
+        records += bool(view.size)
+    return taken
+
+
+def _add_stretches(
+    wanted: dict[str, Reason], urgency: Urgency, size: int, state: RunningState, snapshot: Snapshot
+) -> list[Stretch]:
     stretches: list[Stretch] = []
-    window: tuple[Any, ...] = ()
-    with host.snapshot() as snapshot:
-        for route, walk in islice(state.agenda.walks(urgency), size):
-            # Dates apply to a whole batch, so an export by date goes alone.
-            if len(wanted) >= size or window or (route.window and wanted):
-                break
-            page = _page_along(route, walk.cursor, size - len(wanted), state, snapshot)
-            if walk.cursor is None and page.cursor is not None:
-                walk = walk._replace(total=_estimate(route, state, snapshot))
-            for key in page.keys:
-                wanted[key] = wanted.get(key, 0) | route.reasons
-            stretches.append(Stretch(route, walk, page.cursor, len(page.keys)))
-            window = route.window
-        sinces = [item.since for item in keys.values()] + [each.taken.since for each in stretches]
-        look = partial(viewer.look, snapshot, wanted, window, rights_only)
-        loads_all = wanted and not rights_only and all(each & LOAD for each in wanted.values())
-        if share and viewer.outlook and loads_all:
-            progress = state.progress
-            question = (viewer.outlook, progress.standing, window, wanted)
-            standing, sightings = shared_view(
-                host, question, progress.pointer, max(sinces), now, look
-            )
-        else:
-            standing, sightings = look()
-    return Batch(urgency, min(sinces, default=now), keys, stretches, standing, sightings, now)
-
-
-def strike(batch: Batch, state: RunningState) -> None:
-    """Remove the batch's work from the agenda."""
-    for key, item in batch.keys.items():
-        state.agenda.remove(key, item)
-    for stretch in batch.stretches:
-        state.agenda.advance(*stretch)
+    for route, walk in islice(state.agenda.walks(urgency), size):
+        # Dates apply to a whole batch, so an export by date goes alone.
+        if len(wanted) >= size or (route.window and wanted):
+            break
+        page = _page_along(route, walk.cursor, size - len(wanted), state, snapshot)
+        if walk.cursor is None and page.cursor is not None:
+            walk = walk._replace(total=_estimate(route, state, snapshot))
+        for key in page.keys:
+            wanted[key] = wanted[key] | route.reasons if key in wanted else route.reasons
+        stretches.append(Stretch(route, walk, page.cursor, len(page.keys)))
+        if route.window:
+            break
+    return stretches
 
 
 def _page_along(
     route: Route, cursor: Any, limit: int, state: RunningState, snapshot: Snapshot
 ) -> Page:
-    if route.source == HOST:
-        return snapshot.walk(route.root or None, cursor, limit)
-    if route.source == LEDGER:
-        return state.ledger.walk(route.root, cursor, limit)
-    return (state.failures if route.source == FAILED else state.missing).page(cursor, limit)
+    match route.source:
+        case Source.HOST:
+            return snapshot.walk(route.root or None, cursor, limit)
+        case Source.LEDGER:
+            return state.ledger.walk(route.root, cursor, limit)
+        case Source.FAILED:
+            return state.failures.page(cursor, limit)
+        case Source.MISSING:
+            return state.missing.page(cursor, limit)
 
 
 def _estimate(route: Route, state: RunningState, snapshot: Snapshot) -> int | None:
-    if route.source == HOST:
-        return snapshot.count(route.root or None)
-    if route.source == LEDGER:
-        return state.ledger.size if route.root == WHOLE_SITE else None
-    return (state.failures if route.source == FAILED else state.missing).size
+    match route.source:
+        case Source.HOST:
+            return snapshot.count(route.root or None)
+        case Source.LEDGER:
+            return state.ledger.size if route.root == WHOLE_SITE else None
+        case Source.FAILED:
+            return state.failures.size
+        case Source.MISSING:
+            return state.missing.size

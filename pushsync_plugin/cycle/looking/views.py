@@ -1,23 +1,27 @@
 """What one snapshot of the host shows of each key: rights first, then scope, then content."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from enum import Enum
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
 from pushsync_plugin.agents.base import DataSyncAgent
-from pushsync_plugin.cycle.agents import Scope, standing_of
+from pushsync_plugin.cycle.agents import common_settings
+from pushsync_plugin.cycle.looking.admission import Admission
+from pushsync_plugin.cycle.looking.enrichment import join_enrichers
+from pushsync_plugin.cycle.looking.rights import Disclosure
+from pushsync_plugin.cycle.looking.standing import standing_of
 from pushsync_plugin.errors import describe
-from pushsync_plugin.host import Snapshot
+from pushsync_plugin.host import Host, Snapshot
 from pushsync_plugin.records import ANONYMOUS, PUBLIC, Facts, Failure, Record, flaw_of
-from pushsync_plugin.storage.agenda import ADMIT, LOAD, OPENED
-from pushsync_plugin.storage.agent import RunningState
-from pushsync_plugin.storage.ledger import IN_DOUBT, LEAVING, UNKNOWN, UNSEEN
+from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.ledger import UNKNOWN, UNSEEN, State
+from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import Reason
 
-_BLANK = Record("", "")
+_ENRICHED_AT_ONCE = 25
+_THE_TOP = Facts(None, (), readable=True, readers=PUBLIC)
 
 
 class Verdict(Enum):
@@ -27,6 +31,8 @@ class Verdict(Enum):
     UNDECIDED = "undecided"
     """Its rights cannot be decided."""
     GONE = "gone"
+    KEPT = "kept"
+    """Gone, but the rules leave it at the receiver."""
     CONTAINER = "container"
     UNREADABLE = "unreadable"
     OUT_OF_SCOPE = "out of scope"
@@ -36,127 +42,180 @@ class Verdict(Enum):
     """Readable and not compared: only its rights were asked for, or it is outside the dates."""
 
 
-class Sighting(NamedTuple):
+class View(NamedTuple):
+    """One key as the agent sees it."""
+
     key: str
-    reasons: int
+    reasons: Reason
     verdict: Verdict
     facts: Facts | None = None
-    exposure: int = UNKNOWN
+    rights: int = UNKNOWN
+    """The fingerprint of who may know what of it."""
     record: Record | None = None
     fingerprint: int = UNKNOWN
     events: frozenset[str] = frozenset()
+    """Those that the rules want to hear of."""
+    is_new: bool = True
+    size: int = 0
+    """Roughly the record's bytes."""
     problem: str = ""
 
 
 class Viewer:
     """Looks at the host as one agent."""
 
-    def __init__(self, scope: Scope, agent: DataSyncAgent, state: RunningState) -> None:
-        self._scope = scope
-        self._essence, self._takes = agent.essence, agent.takes
-        self._complete = agent.enrich  # type: ignore[attr-defined]
-        self._ledger = state.ledger
-        self._admitted = state.admitted
-        self._failures = state.failures
-        self._blanks = {name: getattr(_BLANK, name) for name in scope.omit}
-        kind = type(agent)
-        plain = kind.essence is DataSyncAgent.essence and kind.takes is DataSyncAgent.takes
-        self.outlook = scope if plain and not scope.since else None
-        """Equal for all viewers that see the same in keys that they load. None if it is unique."""
+    def __init__(
+        self, host: Host, store: Store | None, stored: StoredAgent, agent: DataSyncAgent
+    ) -> None:
+        self.admission = Admission.of(stored)
+        self._principal = stored.configuration.principal
+        self._omit = common_settings(stored.configuration).omit
+        self._agent = agent
+        self._state = stored.state
+        self._enrich = join_enrichers(host, store, stored.id, agent)
+
+    @property
+    def likeness(self) -> object:
+        """Equal for all viewers that see the same in the keys that they load. None if unique."""
+        kind, admission = type(self._agent), self.admission
+        has_own_taste = (kind.essence, kind.takes) != (DataSyncAgent.essence, DataSyncAgent.takes)
+        if has_own_taste or admission.starts_from_now or admission.keeps_deleted:
+            return None
+        return self._principal, self._omit, self._agent.settings.max_record_size, admission
+
+    def principal_in(self, snapshot: Snapshot) -> str:
+        """One that no longer exists reads as anonymous."""
+        return ANONYMOUS if standing_of(snapshot, self._principal) is None else self._principal
 
     def look(
         self,
         snapshot: Snapshot,
-        wanted: Mapping[str, int],
+        wanted: Mapping[str, Reason],
         window: tuple[Any, ...] = (),
         rights_only: bool = False,
-    ) -> tuple[str | None, list[Sighting]]:
-        """The principal's standing, and a sighting for each key with its reasons."""
-        standing = standing_of(snapshot, self._scope.principal)
-        principal = ANONYMOUS if standing is None else self._scope.principal
+    ) -> Iterator[View]:
+        """A view of each key. Records are loaded a few at a time, as the views are taken."""
+        principal = self.principal_in(snapshot)
         found = snapshot.inspect(list(wanted), principal) if wanted else {}
-        sightings, to_load = [], {}
-        loading = LOAD | OPENED if snapshot.rights_alter_content else LOAD
+        disclosure = Disclosure(snapshot, principal, self._omit, found)
+        to_load: dict[str, View] = {}
         for key, reasons in wanted.items():
             facts = found.get(key)
             if facts is None:
-                sightings.append(Sighting(key, reasons, Verdict.GONE))
+                stays = self._may_stay(key, reasons, snapshot, principal)
+                yield View(key, reasons, Verdict.KEPT if stays else Verdict.GONE)
             elif isinstance(facts, Failure):
-                sightings.append(Sighting(key, reasons, Verdict.UNDECIDED, problem=facts.reason))
+                yield View(key, reasons, Verdict.UNDECIDED, problem=facts.reason)
             elif verdict := self._excluded(key, facts):
-                # Whether it lies within the dates is not known, so it joins no scope.
-                sightings.append(
-                    Sighting(key, reasons & ~ADMIT if window else reasons, verdict, facts)
-                )
+                # Whether it lies within the dates is not known, so it is not admitted.
+                yield View(key, reasons & ~Reason.ADMIT if window else reasons, verdict, facts)
             else:
-                readers = PUBLIC if principal == ANONYMOUS else facts.readers
-                exposure = _exposure(readers, facts.hidden, self._scope.omit)
-                asked = 0 if rights_only else reasons
-                if asked & loading or self._needs_loading(key, asked, exposure):
-                    to_load[key] = (reasons, facts, exposure)
+                facts = disclosure.narrowed(facts)
+                view = View(key, reasons, Verdict.PASSED, facts, disclosure.fingerprint(facts))
+                if self._needs_loading(view, snapshot, rights_only):
+                    to_load[key] = view
                 else:
-                    sightings.append(Sighting(key, reasons, Verdict.PASSED, facts, exposure))
-        records = self._complete(snapshot.load(list(to_load), principal)) if to_load else {}
-        sightings += [
-            self._compare(key, *known, records.get(key), principal, window)
-            for key, known in to_load.items()
-        ]
-        return standing, sightings
+                    yield view
+        for key, record in self._load(snapshot, list(to_load), principal):
+            yield self._with_content(to_load[key], record, disclosure, window)
 
     def _excluded(self, key: str, facts: Facts) -> Verdict | None:
         if facts.type is None:
             return Verdict.CONTAINER
         if not facts.readable:
             return Verdict.UNREADABLE
-        return None if self._scope.covers(key, facts) else Verdict.OUT_OF_SCOPE
+        return None if self.admission.covers(key, facts) else Verdict.OUT_OF_SCOPE
 
-    def _needs_loading(self, key: str, reasons: int, exposure: int) -> bool:
-        entry = self._ledger.get(key)
-        if entry is not None and entry.exposure not in (exposure, UNSEEN):
+    def _needs_loading(self, view: View, snapshot: Snapshot, rights_only: bool) -> bool:
+        if not rights_only and Reason.LOAD in view.reasons:
             return True
-        return bool(reasons & OPENED) and (
-            entry is None or entry.state in (IN_DOUBT, LEAVING) or key in self._failures
-        )
+        entry = self._state.ledger.get(view.key)
+        if entry is not None and entry.rights not in (view.rights, UNSEEN):
+            return True
+        if rights_only or Reason.OPENED not in view.reasons:
+            return False
+        is_there = entry is not None and entry.state in (State.HELD, State.PENDING, State.NOTED)
+        return snapshot.rights_alter_content or not is_there or view.key in self._state.failures
 
-    def _compare(
+    def _load(
+        self, snapshot: Snapshot, keys: list[str], principal: str
+    ) -> Iterator[tuple[str, Record | Failure | None]]:
+        for some in _in_parts(keys, snapshot.loads_at_once):
+            loaded = snapshot.load(some, principal)
+            for few in _in_parts(some, _ENRICHED_AT_ONCE):
+                enriched = self._enrich({key: loaded[key] for key in few if key in loaded})
+                yield from ((key, enriched.get(key)) for key in few)
+
+    def _with_content(
         self,
-        key: str,
-        reasons: int,
-        facts: Facts,
-        exposure: int,
+        view: View,
         record: Record | Failure | None,
-        principal: str,
+        disclosure: Disclosure,
         window: tuple[Any, ...],
-    ) -> Sighting:
+    ) -> View:
+        key, reasons, facts, admission = view.key, view.reasons, view.facts, self.admission
+        assert facts is not None
         if not isinstance(record, Record):
             problem = getattr(record, "reason", "The host's load gave no Record for it.")
-            return Sighting(key, reasons, Verdict.BROKEN, facts, exposure, problem=problem)
+            return view._replace(verdict=Verdict.BROKEN, problem=problem)
         if flaw := flaw_of(record):
-            return Sighting(key, reasons, Verdict.BROKEN, facts, exposure, problem=flaw)
+            return view._replace(verdict=Verdict.BROKEN, problem=flaw)
         if window and not _within(record, *window):
-            return Sighting(key, 0, Verdict.PASSED, facts, exposure)
-        if not (events := self._scope.events(record)) or not self._takes(record):
-            return Sighting(key, reasons, Verdict.OUT_OF_SCOPE, facts)
-        if (since := self._scope.since) is not None and not reasons & ADMIT:
-            changed = _within(record, "modified", since, float("inf"))
-            if not changed and key not in self._admitted:
-                return Sighting(key, reasons, Verdict.BEFORE_START, facts)
-        if principal == ANONYMOUS and record.readers != PUBLIC:
-            record = replace(record, readers=PUBLIC)
-        if self._blanks:
-            record = replace(record, **self._blanks)
+            return view._replace(reasons=Reason.CHECK)
+        if not (events := admission.events(record)) or not self._agent.takes(record):
+            return View(key, reasons, Verdict.OUT_OF_SCOPE, facts)
+        if admission.predates(record, reasons):
+            return View(key, reasons, Verdict.BEFORE_START, facts)
+        record = disclosure.cut_down(record, facts)
         try:
-            fingerprint = xxh3_64_intdigest(self._essence(record)) or 1
+            essence = self._agent.essence(record)
+            fingerprint = xxh3_64_intdigest(essence + "\0".join(record.within).encode()) or 1
+            size = max(len(essence), len(record.text or ""))
         except Exception as error:
-            return Sighting(key, reasons, Verdict.BROKEN, facts, exposure, problem=describe(error))
-        return Sighting(key, reasons, Verdict.WANTED, facts, exposure, record, fingerprint, events)
+            return view._replace(verdict=Verdict.BROKEN, problem=describe(error))
+        is_new = admission.is_new(key, reasons)
+        return View(
+            key,
+            reasons,
+            Verdict.WANTED,
+            facts,
+            view.rights,
+            record,
+            fingerprint,
+            events,
+            is_new,
+            size,
+        )
+
+    def _may_stay(self, key: str, reasons: Reason, snapshot: Snapshot, principal: str) -> bool:
+        """Whether the rules keep this deleted record, and its rights have surely not narrowed."""
+        ledger = self._state.ledger
+        if not self.admission.keeps_deleted or Reason.OWN_RIGHTS in reasons:
+            return False
+        entry, ancestors = ledger.get(key), ledger.ancestors(key)
+        if entry is None or not entry.silent_removal or entry.rights in (UNKNOWN, UNSEEN):
+            return False
+        if not self.admission.covers_place(key, ancestors):
+            return False
+        if Reason.RIGHTS_ABOVE not in reasons:
+            return True
+        # Its own rights are gone with it. Those that it was sent with may be its parent's still.
+        parent = (
+            snapshot.inspect([entry.parent], principal).get(entry.parent) if ancestors else _THE_TOP
+        )
+        if entry.state is not State.KEPT or not isinstance(parent, Facts) or not parent.readable:
+            return False
+        inherited = parent._replace(
+            ancestors=(*parent.ancestors, entry.parent) if ancestors else ()
+        )
+        disclosure = Disclosure(snapshot, principal, self._omit, {key: inherited})
+        return disclosure.fingerprint(disclosure.narrowed(inherited)) == entry.rights
+
+
+def _in_parts(keys: list[str], size: int) -> Iterator[list[str]]:
+    return (keys[start : start + size] for start in range(0, len(keys), size))
 
 
 def _within(record: Record, field: str, start: float, end: float) -> bool:
     moment = getattr(record, field)
     return moment is not None and start <= moment.timestamp() < end
-
-
-@lru_cache(maxsize=256)
-def _exposure(*readers_and_secrets: tuple[str, ...]) -> int:
-    return xxh3_64_intdigest(repr(readers_and_secrets).encode()) or 1

@@ -1,92 +1,164 @@
-"""What the job asks of a receiver apart from sending: who it is, and its receipts."""
+"""Before a cycle sends: is the receiver the one that the ledger knows, and are there receipts?"""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.pushing import redact
-from pushsync_plugin.changes import Delivered, Probe, Receipt, Refused
-from pushsync_plugin.cycle.intake import requests
-from pushsync_plugin.cycle.sending.receipts import acknowledge
+from pushsync_plugin.changes import Probe
+from pushsync_plugin.cycle.agents import destination_of
+from pushsync_plugin.cycle.intake.requests import Adopt, Distrust, Hold, Reconfigure
+from pushsync_plugin.cycle.job import Job
+from pushsync_plugin.cycle.receiver.version_note import Note, keys_added, read_note, renew_note
+from pushsync_plugin.cycle.sending.receipts import Answers, acknowledge, answers_in, open_keys
+from pushsync_plugin.errors import PushSyncError
+from pushsync_plugin.host import Host
 from pushsync_plugin.storage.agent import RunningState, StoredAgent
 
 STRAYS_REMAIN = (
     "A receiver that cannot be listed, such as a webhook, may still hold records that were made "
-    'after the backup. To remove them, empty it and run "pushsync agent set NAME --new-receiver".'
+    "after the backup. To remove them, empty it and run "
+    '"pushsync agent set NAME --new-receiver --empty".'
 )
+_FOLDER_REPLACED = (
+    "The plugin's data folder was replaced, so all is sent again. If the site was restored from "
+    'a backup, run "pushsync restored".'
+)
+_OUTDATED_INDEX_IS_TRIED_EVERY = 3600.0
 
 
 @dataclass(frozen=True)
-class Survey:
+class Findings:
+    """What the receiver and the data folder say."""
+
     probe: Probe | None
-    noted_version: int
-    receipts: dict[str, Any]
-    problem: str
+    note: Note
+    receipts: dict[str, Answers]
+    receipt_problem: str
+
+    @property
+    def last_version(self) -> int:
+        return max(self.note.version, self.probe.version if self.probe else 0)
+
+    def is_news(self, state: RunningState) -> bool:
+        probe = self.probe
+        return bool(
+            self.receipts
+            or self.receipt_problem != state.receipts.problem
+            or self.note.was_replaced
+            or self.last_version > state.progress.version
+            or (probe and (probe.identity != state.contact.identity or self.went_back(state)))
+            or (probe and probe.outdated and not state.rebuild.given_up)
+        )
+
+    def went_back(self, state: RunningState) -> bool:
+        """Whether the receiver was restored from a backup."""
+        probe, contact = self.probe, state.contact
+        is_the_same = probe is not None and probe.identity == contact.identity
+        return bool(probe and is_the_same and 0 < probe.version < contact.delivered_version)
 
 
-def survey(agent: DataSyncAgent, state: RunningState, noted_version: int, probe: bool) -> Survey:
-    receipts, problems = {}, []
-    if state.tickets.size:
-        tickets = dict(state.tickets.items())
-        for receipt in agent.poll(list(tickets)):
-            if receipt.problem:
-                problems.append(redact(agent, receipt.problem))
-            if receipt.ticket in tickets:
-                answers = plain_answers(agent, receipt)
-                open_keys = (shipment[0] for shipment in tickets[receipt.ticket].value[1])
-                if isinstance(answers, list) or any(key in answers for key in open_keys):
-                    receipts[receipt.ticket] = answers
+def ask_receiver(host: Host, stored: StoredAgent, agent: DataSyncAgent, *, probe: bool) -> Findings:
+    state, receipts, problems = stored.state, {}, []
+    tickets = [ticket for ticket, _ in state.receipts.tickets.items()]
+    for receipt in agent.poll(tickets) if tickets else ():
+        if receipt.problem:
+            problems.append(redact(agent, receipt.problem))
+        answers, waiting = answers_in(agent, receipt), open_keys(state, receipt.ticket)
+        if waiting and (isinstance(answers, list) or not answers.keys().isdisjoint(waiting)):
+            receipts[receipt.ticket] = answers
     more = f" {len(problems) - 1} more cannot be read either." if len(problems) > 1 else ""
     problem = problems[0] + more if problems else ""
-    return Survey(agent.probe() if probe else None, noted_version, receipts, problem)
+    return Findings(agent.probe() if probe else None, read_note(host, stored.id), receipts, problem)
 
 
-def plain_answers(agent: DataSyncAgent, receipt: Receipt) -> Any:
-    """A receipt's outcomes in the form that `settle.acknowledge` takes, and that can be stored."""
+def make_contact(job: Job, agent: DataSyncAgent) -> None:
+    found = ask_receiver(job.host, job.stored, agent, probe=True)
+    state = job.state
 
-    def plain(outcome: Delivered | Refused) -> tuple[str | None, str | None]:
-        refusal = redact(agent, outcome.reason) if isinstance(outcome, Refused) else None
-        return refusal, outcome.remote_id
+    def step() -> str:
+        now = job.host.now()
+        state.receipts.note_problem(found.receipt_problem)
+        for ticket, answers in found.receipts.items():
+            acknowledge(state, ticket, answers, now)
+        notice = ""
+        if found.probe and found.probe.identity != state.contact.identity:
+            notice = _meet(job, found.probe)
+        if found.probe and found.probe.outdated and _may_rebuild_unasked(state, now):
+            state.rebuild.begin()
+        return _follow_restore(job, agent, found) or notice
 
-    if isinstance(receipt.outcomes, Mapping):
-        return {key: plain(outcome) for key, outcome in receipt.outcomes.items()}
-    return [plain(outcome) for outcome in receipt.outcomes]
+    if found.is_news(state) or (found.probe and found.probe.outdated):
+        job.note(notice=job.commit(step))
+    if found.note.was_replaced:
+        renew_note(job.host, job.stored.id, state.progress.version)
 
 
-def is_remarkable(found: Survey, state: RunningState) -> bool:
-    replaced = found.probe is not None and found.probe.identity != state.progress.receiver
-    news = bool(found.receipts) or found.problem != state.progress.receipt_problem
-    return news or replaced or _restored(found, state) is not None
+def _meet(job: Job, probe: Probe) -> str:
+    """The first contact with this index."""
+    state, now = job.state, job.host.now()
+    for other in _others_at(job, probe):
+        if other.configuration.successor == job.stored.name:
+            # The new address leads to the old receiver, so there is nothing to empty.
+            other.state.hand_receiver_to(state, now)
+            job.store.remove(other)
+            Reconfigure(resend=True).apply(state, now)
+            return ""
+        raise PushSyncError(shared_receiver(other.name))
+    was_replaced = state.contact.identity is not None
+    state.contact.meet(probe.identity)
+    if probe.version:  # Some agent has filled it.
+        state.contact.ask_for_takeover()
+    if not was_replaced:
+        return ""
+    state.contact.note_loss()
+    state.audits.note_mended()
+    Reconfigure(resend=True).apply(state, now)
+    return "The receiver's index was deleted or replaced, so it is refilled."
 
 
-def act_on(found: Survey, stored: StoredAgent, now: float) -> str:
+def _others_at(job: Job, probe: Probe) -> list[StoredAgent]:
+    """The agents that reach this receiver by another address. A file has only one."""
+    configuration = job.stored.configuration
+    if isinstance(destination_of(job.host, job.stored.name, configuration), Path):
+        return []
+    return [
+        other
+        for other in job.store.agents.values()
+        if other.configuration.type == configuration.type
+        and other.state.contact.identity == probe.identity
+    ]
+
+
+def shared_receiver(other: str) -> str:
+    return (
+        f'The agent "{other}" sends to the same receiver, and each would overwrite and delete the '
+        "other's records. Give each a receiver of its own."
+    )
+
+
+def _may_rebuild_unasked(state: RunningState, now: float) -> bool:
+    given_up_at, _ = state.rebuild.given_up or (0.0, "")
+    return abs(now - given_up_at) > _OUTDATED_INDEX_IS_TRIED_EVERY
+
+
+def _follow_restore(job: Job, agent: DataSyncAgent, found: Findings) -> str:
     """Return what an administrator should know of it."""
-    state, progress, probe = stored.state, stored.state.progress, found.probe
-    notice = ""
-    if found.problem != progress.receipt_problem:
-        progress.receipt_problem = found.problem
-    for ticket, answers in found.receipts.items():
-        acknowledge(state, ticket, answers, now)
-    if restored := _restored(found, state):
-        notice = f"{restored} was restored from a backup, so all is sent again. {STRAYS_REMAIN}"
-        progress.version = max(progress.version, found.noted_version, probe.version if probe else 0)
-        progress.delivered_version = 0
-        requests.adopt(state, now)
-    if probe and probe.identity != progress.receiver:
-        if progress.receiver is not None:
-            notice = "The receiver's index was deleted or replaced, so it is refilled."
-            requests.reconfigured(state, now, resend=True)
-        if probe.version:
-            requests.remove_strays(state, now)  # Another agent filled it.
-        progress.receiver, progress.delivered_version = probe.identity, 0
-    return notice
-
-
-def _restored(found: Survey, state: RunningState) -> str | None:
-    progress, probe = state.progress, found.probe
-    if max(found.noted_version, probe.version if probe else 0) > progress.version:
-        return "The database"
-    if probe and probe.identity == progress.receiver:
-        return "The receiver" if 0 < probe.version < progress.delivered_version else None
-    return None
+    state, now = job.state, job.host.now()
+    if found.last_version > state.progress.version:
+        added = keys_added(job.host, job.stored.id, state.progress.version, found.last_version)
+        state.progress.skip_to_version(found.last_version)
+        notice = "The database was restored from a backup, so all is sent again."
+        if added is None and agent.listing() is None:
+            Adopt().apply(state, now)
+            return f"{notice} {STRAYS_REMAIN}"
+        Distrust().apply(state, now)
+        Hold([(key, None) for key in added or ()]).apply(state, now)
+        return notice
+    if found.went_back(state):
+        Distrust().apply(state, now)
+        return "The receiver was restored from a backup, so all is sent again."
+    if found.note.was_replaced and not (found.probe and found.probe.version):
+        Reconfigure(resend=True).apply(state, now)
+        return _FOLDER_REPLACED
+    return ""

@@ -1,12 +1,15 @@
 """What to do about one key, given what the host shows and what the ledger holds."""
 
+from collections.abc import Iterable, Iterator
 from enum import Enum
+from typing import NamedTuple
 
 from pushsync_plugin.changes import ADDED, CHANGED
-from pushsync_plugin.cycle.looking.views import Sighting, Verdict
-from pushsync_plugin.storage.agenda import CAUSED, DOUBT, FORCE, RETRY
-from pushsync_plugin.storage.agent import FailedRecord
-from pushsync_plugin.storage.ledger import HELD, IN_DOUBT, LEAVING, NOTED, UNKNOWN, Entry
+from pushsync_plugin.cycle.looking.views import Verdict, View
+from pushsync_plugin.storage.agent import RunningState
+from pushsync_plugin.storage.failures import FailedRecord
+from pushsync_plugin.storage.ledger import UNKNOWN, Entry, State
+from pushsync_plugin.storage.work import Reason
 
 
 class Action(Enum):
@@ -20,56 +23,72 @@ class Action(Enum):
     """It is gone with no logged cause, which may be a fault of the host."""
 
 
-def decide(
-    sighting: Sighting, entry: Entry | None, failure: FailedRecord | None, is_new: bool
-) -> Action:
-    """`is_new` is false for a record from before the agent started, first seen as an edit."""
-    match sighting.verdict:
-        case Verdict.WANTED if not _refused_before(sighting, failure):
-            return _decide_wanted(sighting, entry, failure, is_new)
+class Decision(NamedTuple):
+    view: View
+    entry: Entry | None
+    action: Action
+
+
+def decide_all(state: RunningState, views: Iterable[View]) -> Iterator[Decision]:
+    ledger, failures = state.ledger, state.failures
+    any_failures = failures.size
+    for view in views:
+        entry = ledger.get(view.key)
+        failure = failures.get(view.key) if any_failures else None
+        yield Decision(view, entry, decide(view, entry, failure))
+
+
+def decide(view: View, entry: Entry | None, failure: FailedRecord | None) -> Action:
+    match view.verdict:
+        case Verdict.WANTED if not (failure and _was_refused_as_it_is(view, failure)):
+            return _decide_wanted(view, entry, failure)
         case Verdict.WANTED | Verdict.BROKEN:
             # The old copy stays at the receiver, unless it now shows too much.
-            if entry and entry.state != NOTED and entry.exposure != sighting.exposure:
-                return _withdraw(sighting, entry)
+            if entry and entry.was_sent and entry.rights != view.rights:
+                return _withdraw(view, entry)
             return Action.KEEP
+        case Verdict.BEFORE_START if entry and entry.state is State.KEPT:
+            return Action.WITHDRAW  # The copy is of an earlier record with this key.
         case Verdict.PASSED | Verdict.BEFORE_START:
             return Action.KEEP
-        case Verdict.GONE if entry:
-            if entry.silent_removal:
-                return Action.FORGET
-            caused = sighting.reasons & CAUSED or entry.fingerprint == UNKNOWN
-            return _withdraw(sighting, entry) if caused else Action.ASK
+        case Verdict.KEPT:
+            return Action.KEEP if entry and entry.was_sent else Action.FORGET
+        case Verdict.GONE if entry and _vanished(view, entry):
+            return Action.ASK
+        case Verdict.GONE if entry and not entry.silent_removal:
+            return _withdraw(view, entry)
     if entry is None:
-        in_doubt = sighting.reasons & DOUBT and sighting.verdict is not Verdict.CONTAINER
-        return Action.WITHDRAW if in_doubt else Action.KEEP
-    return Action.FORGET if entry.state == NOTED else _withdraw(sighting, entry)
+        may_be_there = Reason.DOUBT in view.reasons and view.verdict is not Verdict.CONTAINER
+        return Action.WITHDRAW if may_be_there else Action.KEEP
+    return _withdraw(view, entry) if entry.was_sent else Action.FORGET
 
 
-def _refused_before(sighting: Sighting, failure: FailedRecord | None) -> bool:
-    return (
-        failure is not None
-        and failure.fingerprint == sighting.fingerprint
-        and not sighting.reasons & RETRY
-    )
+def _was_refused_as_it_is(view: View, failure: FailedRecord) -> bool:
+    return failure.fingerprint == view.fingerprint and Reason.RETRY not in view.reasons
 
 
-def _decide_wanted(
-    sighting: Sighting, entry: Entry | None, failure: FailedRecord | None, is_new: bool
-) -> Action:
-    events = sighting.events
+def _vanished(view: View, entry: Entry) -> bool:
+    """Nothing explains why it is gone."""
+    was_there = entry.fingerprint != UNKNOWN and entry.state is not State.KEPT
+    return was_there and Reason.CAUSED not in view.reasons
+
+
+def _decide_wanted(view: View, entry: Entry | None, failure: FailedRecord | None) -> Action:
+    events = view.events
     if entry is None:
-        wanted = (ADDED if is_new else CHANGED) in events or failure is not None
+        wanted = (ADDED if view.is_new else CHANGED) in events or failure is not None
         return Action.SEND if wanted else Action.NOTE
-    changed = entry.fingerprint != sighting.fingerprint
-    if entry.state == NOTED:
+    changed = entry.fingerprint != view.fingerprint
+    if entry.state is State.NOTED:
         wanted = (ADDED in events and not entry.known) or (CHANGED in events and changed)
         return Action.SEND if wanted else Action.KEEP
-    if entry.state in (IN_DOUBT, LEAVING) or failure or sighting.reasons & FORCE:
+    is_surely_there = entry.state in (State.HELD, State.PENDING) and not failure
+    if not is_surely_there or Reason.FORCE in view.reasons:
         return Action.SEND
-    newly_exposed = entry.state == HELD and entry.exposure != sighting.exposure
-    return Action.SEND if changed and (CHANGED in events or newly_exposed) else Action.KEEP
+    has_other_rights = entry.rights != view.rights
+    return Action.SEND if changed and (CHANGED in events or has_other_rights) else Action.KEEP
 
 
-def _withdraw(sighting: Sighting, entry: Entry) -> Action:
-    asked_already = entry.state == LEAVING and not sighting.reasons & DOUBT
+def _withdraw(view: View, entry: Entry) -> Action:
+    asked_already = entry.state is State.LEAVING and Reason.DOUBT not in view.reasons
     return Action.KEEP if asked_already else Action.WITHDRAW

@@ -1,219 +1,158 @@
 """Compares a batch with the ledger, and puts what differs in doubt before it is sent."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
 from pushsync_plugin.agents.pushing import redact
 from pushsync_plugin.changes import REMOVED
-from pushsync_plugin.cycle.agents import Scope
-from pushsync_plugin.cycle.looking.batch import Batch, strike
-from pushsync_plugin.cycle.looking.views import Sighting, Verdict
-from pushsync_plugin.cycle.sending.books import (
-    clear_failure,
-    list_failure,
-    parent_of,
-    write_entries,
-)
-from pushsync_plugin.cycle.sending.decisions import Action, decide
-from pushsync_plugin.records import Record
-from pushsync_plugin.storage.agenda import (
-    ADMIT,
-    CAUSED,
-    CREATED,
-    DEFERRED,
-    DOUBT,
-    EDIT,
-    EDITED,
-    EXPORT,
-    LEDGER,
-    LOAD,
-    OPENED,
-    SUSPECT,
-    VISIBILITY,
-    WITHDRAWAL,
-)
-from pushsync_plugin.storage.agent import RunningState
-from pushsync_plugin.storage.ledger import HELD, IN_DOUBT, NOTED, UNKNOWN, UNSEEN, Entry
-from pushsync_plugin.storage.log import microseconds
+from pushsync_plugin.cycle.looking.batch import Batch
+from pushsync_plugin.cycle.looking.views import Verdict, View
+from pushsync_plugin.cycle.sending.decisions import Action, Decision, decide_all
+from pushsync_plugin.cycle.sending.failures import clear_failure, list_failure
+from pushsync_plugin.cycle.sending.outgoing import Outgoing, Sending, write_entries
+from pushsync_plugin.storage.agent import InDoubt, RunningState
+from pushsync_plugin.storage.ledger import UNKNOWN, UNSEEN, Entry, State, parent_of
+from pushsync_plugin.storage.work import Reason, Source, Timer, Urgency
 
 _FAILING = (Verdict.BROKEN, Verdict.UNDECIDED)
-_NOT_TO_BE_SENT = (Verdict.GONE, Verdict.CONTAINER, Verdict.UNREADABLE, Verdict.OUT_OF_SCOPE)
+_NOT_TO_BE_SENT = (
+    Verdict.GONE,
+    Verdict.KEPT,
+    Verdict.CONTAINER,
+    Verdict.UNREADABLE,
+    Verdict.OUT_OF_SCOPE,
+)
 
 
-class Shipment(NamedTuple):
-    """One key on its way, with all that settling it needs."""
-
-    key: str
-    ancestors: tuple[str, ...] | None
-    """None where the host no longer knows them."""
-    type: str | None
-    """None for a withdrawal."""
-    fingerprint: int
-    exposure: int
-    silent_removal: bool
-    known: bool
-    reasons: int
-    prior: Entry | None
-    stays_failed: bool = False
-    """Only its old copy is withdrawn: the record itself still has to arrive."""
-
-
-@dataclass
-class Flight:
-    urgency: int
-    since: float
-    version: int = 0
-    shipments: list[Shipment] = field(default_factory=list)
-    records: dict[str, Record] = field(default_factory=dict)
-    examined: int = 0
-    problems: list[str] = field(default_factory=list)
-
-
-def plan(
-    state: RunningState, scope: Scope, sightings: list[Sighting]
-) -> Iterator[tuple[Sighting, Entry | None, Action, bool]]:
-    """Each sighting with its ledger entry, what to do, and whether the record is new."""
-    ledger, any_failures = state.ledger, state.failures.size
-    for sighting in sightings:
-        key = sighting.key
-        entry = ledger.get(key)
-        is_new = (
-            scope.since is None
-            or sighting.reasons & (CREATED | EDITED) != EDITED
-            or key in state.admitted
-        )
-        failure = state.failure(key) if any_failures else None
-        yield sighting, entry, decide(sighting, entry, failure, is_new), is_new
-
-
-def launch(state: RunningState, scope: Scope, batch: Batch, room: int, now: float) -> Flight:
-    """Strike the batch from the agenda, and put at most `room` of its keys in flight."""
-    strike(batch, state)
-    flight = Flight(batch.urgency, batch.since, examined=len(batch.sightings))
+def put_in_doubt(
+    state: RunningState, batch: Batch, room: int, now: float, *, from_now: bool
+) -> Sending:
+    """Strike the batch from the agenda, and get at most `room` of its keys ready to go."""
+    batch.strike_from(state)
+    sending = Sending(batch.urgency, batch.since, examined=len(batch.views))
     entries: dict[str, Entry | None] = {}
     lineages = set()
-    planned = list(plan(state, scope, batch.sightings))
-    planned.sort(key=lambda step: step[2] is not Action.WITHDRAW)
-    in_question = state.missing.size or state.failures.size
-    for sighting, entry, action, is_new in planned:
-        key, facts = sighting.key, sighting.facts
-        sending = action is Action.SEND or action is Action.WITHDRAW
-        if sending and len(flight.shipments) >= room:
-            urgency = WITHDRAWAL if action is Action.WITHDRAW else batch.urgency
-            item = batch.keys.get(key)
-            since, turn = (item.since, item.turn) if item else (batch.since, 0)
-            state.agenda.add(key, urgency, since, sighting.reasons | LOAD | CAUSED, turn)
+    decisions = sorted(decide_all(state, batch.views), key=_withdrawals_first)
+    for view, entry, action in decisions:
+        goes_out = action is Action.SEND or action is Action.WITHDRAW
+        if goes_out and len(sending.changes) >= room:
+            _put_back(state, batch, view, action)
             continue
-        pass_on(state, sighting, entry, batch)
-        if in_question or action is not Action.SEND or scope.since or (facts and facts.changes_at):
-            _keep_books(state, scope, sighting, action, flight, now)
-        updated = _updated_entry(sighting, entry, action, is_new)
-        if updated is None and _may_be_there(sighting):
-            updated = Entry(
-                parent_of(facts.ancestors if facts else ()), IN_DOUBT, UNKNOWN, UNSEEN, 0
-            )
+        if action is not Action.SEND:
+            pass_on(state, batch, view, entry)
+            _note_trouble(state, view, action, sending, now)
+        _note_presence(state, view, action, from_now)
+        updated = _updated_entry(view, entry, action)
         if updated is not entry:
-            entries[key] = updated
-            if updated and facts:
-                lineages.add(facts.ancestors)
-        elif entry and facts:
-            lineages.add(facts.ancestors)
-        if sending:
-            flight.shipments.append(_shipment(sighting, updated, action, is_new))
-            if action is Action.SEND and sighting.record:
-                flight.records[key] = sighting.record
-    walked = [each.route.root for each in batch.stretches if each.route.source == LEDGER]
+            entries[view.key] = updated
+        if updated and view.facts:
+            lineages.add(view.facts.ancestors)
+        if goes_out:
+            sending.changes.append(_outgoing(view, updated, action))
+            if action is Action.SEND and view.record:
+                sending.records[view.key] = view.record
+    walked = [each.route.root for each in batch.stretches if each.route.source is Source.LEDGER]
     write_entries(state, entries, lineages, now, walked)
 
-    if flight.shipments:
-        progress = state.progress
-        flight.version = progress.version = max(progress.version + 1, microseconds(now))
-        in_doubt = [(s.key, s.ancestors, s.exposure, s.reasons) for s in flight.shipments]
-        state.flight.value = (flight.version, batch.since, in_doubt)
-    return flight
+    if sending.changes:
+        sending.previous_version = state.progress.version
+        sending.version = state.progress.next_version(now)
+        keys = [(c.key, c.ancestors, c.rights, int(c.reasons)) for c in sending.changes]
+        state.note_in_doubt(InDoubt(sending.version, batch.since, keys, int(batch.urgency)))
+    return sending
 
 
-def pass_on(state: RunningState, sighting: Sighting, entry: Entry | None, batch: Batch) -> None:
+def pass_on(state: RunningState, batch: Batch, view: View, entry: Entry | None) -> None:
     """If only a key's rights were checked and they are in order, its content waits its turn."""
-    if sighting.verdict is not Verdict.PASSED or batch.urgency > WITHDRAWAL:
+    if view.verdict is not Verdict.PASSED or batch.urgency > Urgency.WITHDRAWAL:
         return
-    if (item := batch.keys.get(sighting.key)) and item.reasons & (LOAD | OPENED):
-        usual = EXPORT if entry and entry.exposure == UNSEEN else EDIT
-        urgency = DEFERRED if item.reasons & SUSPECT else usual
-        state.agenda.add(sighting.key, urgency, item.since, item.reasons, item.turn)
+    if (item := batch.keys.get(view.key)) and item.reasons & (Reason.LOAD | Reason.OPENED):
+        urgency = Urgency.EXPORT if entry and entry.rights == UNSEEN else Urgency.EDIT
+        if Reason.SUSPECT in item.reasons:
+            urgency = Urgency.DEFERRED
+        state.agenda.add(view.key, urgency, item.since, item.reasons, item.turn)
 
 
-def _may_be_there(sighting: Sighting) -> bool:
-    return sighting.verdict is Verdict.PASSED and bool(sighting.reasons & DOUBT)
+def _withdrawals_first(decision: Decision) -> bool:
+    return decision.action is not Action.WITHDRAW
 
 
-def _keep_books(
-    state: RunningState,
-    scope: Scope,
-    sighting: Sighting,
-    action: Action,
-    flight: Flight,
-    now: float,
+def _put_back(state: RunningState, batch: Batch, view: View, action: Action) -> None:
+    urgency, reasons = batch.urgency, view.reasons | Reason.LOAD | Reason.CAUSED
+    if action is Action.WITHDRAW:
+        urgency, reasons = Urgency.WITHDRAWAL, reasons | Reason.OWN_RIGHTS
+    item = batch.keys.get(view.key)
+    since, turn = (item.since, item.turn) if item else (batch.since, 0)
+    state.agenda.add(view.key, urgency, since, reasons, turn)
+
+
+def _note_trouble(
+    state: RunningState, view: View, action: Action, sending: Sending, now: float
 ) -> None:
-    key, verdict, facts = sighting.key, sighting.verdict, sighting.facts
     if action is Action.ASK:
-        state.missing.put(key)
+        state.missing.put(view.key)
+    elif view.verdict in _FAILING:
+        reason = redact(None, view.problem)
+        list_failure(state, view.key, reason, now, (view.facts and view.facts.type) or "", UNKNOWN)
+        sending.problems.append(reason)
+    elif view.verdict in _NOT_TO_BE_SENT and action is not Action.WITHDRAW:
+        clear_failure(state, view.key)
+
+
+def _note_presence(state: RunningState, view: View, action: Action, from_now: bool) -> None:
+    if action is Action.ASK:
         return
+    key, facts = view.key, view.facts
     state.missing.discard(key)
-    if verdict in _FAILING:
-        reason = redact(None, sighting.problem)
-        list_failure(state, key, reason, now, (facts and facts.type) or "", UNKNOWN)
-        flight.problems.append(reason)
-    elif verdict in _NOT_TO_BE_SENT and action is not Action.WITHDRAW:
-        clear_failure(state, key)
-    if verdict is Verdict.GONE:
-        state.agenda.cancel_timer(VISIBILITY, key)
+    if view.verdict is Verdict.GONE:
+        state.agenda.cancel_timer(Timer.VISIBILITY, key)
         state.admitted.discard(key)
     elif facts and facts.type:
         if facts.changes_at:
-            state.agenda.set_timer(VISIBILITY, key, facts.changes_at)
-        if scope.since and (sighting.reasons & ADMIT or verdict is Verdict.WANTED):
+            state.agenda.set_timer(Timer.VISIBILITY, key, facts.changes_at)
+        if from_now and (Reason.ADMIT in view.reasons or view.verdict is Verdict.WANTED):
             state.admitted.put(key)
 
 
-def _updated_entry(
-    sighting: Sighting, entry: Entry | None, action: Action, is_new: bool
-) -> Entry | None:
+def _updated_entry(view: View, entry: Entry | None, action: Action) -> Entry | None:
     """The entry as it stands whatever a send may bring. The same object if nothing changes."""
-    facts = sighting.facts
     if action is Action.FORGET:
         return None
-    if facts is None or (entry is None and action is not Action.NOTE):
-        return entry
-    parent, silent = parent_of(facts.ancestors), REMOVED not in sighting.events
+    if view.facts is None:
+        is_newly_kept = view.verdict is Verdict.KEPT and entry and entry.state is not State.KEPT
+        return entry._replace(state=State.KEPT, known=True) if entry and is_newly_kept else entry
     if entry is None:
-        return Entry(
-            parent, NOTED, sighting.fingerprint, sighting.exposure, 0, None, not is_new, silent
-        )
-    exposure = entry.exposure
-    if sighting.verdict is not Verdict.WANTED:
-        silent = entry.silent_removal
-    elif entry.state == NOTED or (
-        entry.state == HELD and entry.fingerprint == sighting.fingerprint
-    ):
-        exposure = sighting.exposure
-    if (parent, exposure, silent) == (entry.parent, entry.exposure, entry.silent_removal):
+        return _first_entry(view, view.facts.ancestors, action)
+    parent, rights, silent = parent_of(view.facts.ancestors), entry.rights, entry.silent_removal
+    if view.verdict is Verdict.WANTED:
+        silent = REMOVED not in view.events
+        copy_is_current = entry.state is State.HELD and entry.fingerprint == view.fingerprint
+        if copy_is_current or not entry.was_sent:
+            rights = view.rights
+    if (parent, rights, silent) == (entry.parent, entry.rights, entry.silent_removal):
         return entry
-    return entry._replace(parent=parent, exposure=exposure, silent_removal=silent)
+    return entry._replace(parent=parent, rights=rights, silent_removal=silent)
 
 
-def _shipment(sighting: Sighting, entry: Entry | None, action: Action, is_new: bool) -> Shipment:
-    key, reasons, facts = sighting.key, sighting.reasons, sighting.facts
-    ancestors = facts.ancestors if facts else None
-    known = (entry.known or entry.state == NOTED) if entry else not is_new
+def _first_entry(view: View, ancestors: tuple[str, ...], action: Action) -> Entry | None:
+    if action is Action.NOTE:
+        noted = Entry(parent_of(ancestors), State.NOTED, view.fingerprint, view.rights, 0)
+        return noted._replace(known=not view.is_new, silent_removal=REMOVED not in view.events)
+    if view.verdict is Verdict.PASSED and Reason.DOUBT in view.reasons:
+        return Entry.unseen(parent_of(ancestors))
+    return None
+
+
+def _outgoing(view: View, entry: Entry | None, action: Action) -> Outgoing:
+    key, reasons, facts = view.key, view.reasons, view.facts
+    if entry is None:
+        known = not view.is_new
+    else:
+        known = entry.state is State.NOTED or (entry.known and entry.state is not State.KEPT)
     if action is Action.SEND and facts:
-        silent = REMOVED not in sighting.events
-        fingerprint, exposure = sighting.fingerprint, sighting.exposure
-        return Shipment(
-            key, ancestors, facts.type, fingerprint, exposure, silent, known, reasons, entry
+        silent = REMOVED not in view.events
+        fingerprints = view.fingerprint, view.rights
+        return Outgoing(
+            key, facts.ancestors, facts.type, *fingerprints, silent, known, reasons, entry
         )
-    stays_failed = sighting.verdict not in _NOT_TO_BE_SENT
-    return Shipment(
+    ancestors, stays_failed = facts and facts.ancestors, view.verdict not in _NOT_TO_BE_SENT
+    return Outgoing(
         key, ancestors, None, UNKNOWN, UNKNOWN, False, known, reasons, entry, stays_failed
     )

@@ -1,21 +1,29 @@
-"""Renders a flight and hands it to the agent, in a thread, while the job goes on."""
+"""Renders what is in doubt and hands it to the agent, in a thread, while the job goes on."""
 
 import threading
-from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from typing import NamedTuple
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.pushing import push, redact
 from pushsync_plugin.changes import Change, Outcome, Refused, Unavailable
-from pushsync_plugin.cycle.sending.doubt import Flight
+from pushsync_plugin.cycle.sending.outgoing import Outgoing, Sending
 from pushsync_plugin.errors import RecordError, describe
 from pushsync_plugin.records import Record
-from pushsync_plugin.storage.agenda import DOUBT
-from pushsync_plugin.storage.ledger import HELD, NOTED
+from pushsync_plugin.storage.ledger import State
+from pushsync_plugin.storage.work import Reason
 
 PATIENCE = 20
 """How many time-outs one batch may take in all, before its agent is taken to hang."""
+
+_CERTAIN = (State.HELD, State.NOTED, State.KEPT)
+
+
+class Push(NamedTuple):
+    sending: Sending
+    started: float
+    outcomes: Future[dict[str, Outcome]]
 
 
 def render(agent: DataSyncAgent, record: Record) -> bytes:
@@ -27,13 +35,15 @@ def render(agent: DataSyncAgent, record: Record) -> bytes:
     return payload
 
 
-def start_delivery(agents: Sequence[DataSyncAgent], flight: Flight) -> Future[dict[str, Outcome]]:
+def start_push(
+    live: DataSyncAgent, rebuilt: DataSyncAgent | None, sending: Sending
+) -> Future[dict[str, Outcome]]:
     """Push to the live agent and, during a rebuild, to the one for the new index."""
     future: Future[dict[str, Outcome]] = Future()
 
     def work() -> None:
         try:
-            future.set_result(_deliver(agents, flight))
+            future.set_result(_push_to_both(live, rebuilt, sending))
         except BaseException as error:
             future.set_exception(error)
 
@@ -42,31 +52,33 @@ def start_delivery(agents: Sequence[DataSyncAgent], flight: Flight) -> Future[di
     return future
 
 
-def _deliver(agents: Sequence[DataSyncAgent], flight: Flight) -> dict[str, Outcome]:
-    live = agents[0]
+def _push_to_both(
+    live: DataSyncAgent, rebuilt: DataSyncAgent | None, sending: Sending
+) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
     changes = []
-    for shipment in flight.shipments:
-        key, prior = shipment.key, shipment.prior
-        record = flight.records.get(key)
+    for outgoing in sending.changes:
         try:
-            payload = render(live, record) if record else b""
+            changes.append(_change(live, sending, outgoing))
         except Exception as error:
-            outcomes[key] = Refused(redact(live, describe(error)))
-            continue
-        in_doubt = bool(shipment.reasons & DOUBT or (prior and prior.state not in (HELD, NOTED)))
-        remote_id = prior.remote_id if prior else None
-        changes.append(
-            Change(key, flight.version, record, payload, remote_id, in_doubt, shipment.known)
-        )
+            outcomes[outgoing.key] = Refused(redact(live, describe(error)))
+    exposed = {each.key for each in sending.changes if each.old_copy_says_too_much}
     if changes:
-        outcomes |= push(live, changes)
-    for rebuilt in agents[1:]:
-        changes = [each for each in changes if not isinstance(outcomes[each.key], Unavailable)]
-        for key, outcome in push(rebuilt, changes).items() if changes else ():
+        outcomes |= push(live, changes, exposed)
+    if rebuilt and (rest := [c for c in changes if not isinstance(outcomes[c.key], Unavailable)]):
+        for key, outcome in push(rebuilt, rest, exposed).items():
             if isinstance(outcome, Unavailable):
                 outcomes[key] = outcome
             elif isinstance(outcome, Refused) and not isinstance(outcomes[key], Refused):
                 # The live index did take it, and must not keep it unknown to the ledger.
                 outcomes[key] = replace(outcome, remote_id=outcomes[key].remote_id or key)
     return outcomes
+
+
+def _change(agent: DataSyncAgent, sending: Sending, outgoing: Outgoing) -> Change:
+    key, prior = outgoing.key, outgoing.prior
+    record = sending.records.get(key)
+    payload = render(agent, record) if record else b""
+    in_doubt = Reason.DOUBT in outgoing.reasons or bool(prior and prior.state not in _CERTAIN)
+    remote_id = prior.remote_id if prior else None
+    return Change(key, sending.version, record, payload, remote_id, in_doubt, outgoing.known)

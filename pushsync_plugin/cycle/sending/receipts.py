@@ -1,73 +1,94 @@
-"""Settles shipments whose receiver answers later. A receipt settles only the version it names."""
+"""Settles keys whose receiver answers later. A receipt settles only the version it names."""
 
 from collections.abc import Mapping
 
-from pushsync_plugin.changes import Delivered, Refused
-from pushsync_plugin.cycle.sending.doubt import Shipment
-from pushsync_plugin.cycle.sending.settle import AGAIN, as_delivered, as_refused
-from pushsync_plugin.storage.agenda import CAUSED, EDIT, RECEIPT, RESEND, WITHDRAWAL
+from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.agents.pushing import redact
+from pushsync_plugin.changes import Delivered, Receipt, Refused
+from pushsync_plugin.cycle.sending.outgoing import Outgoing
+from pushsync_plugin.cycle.sending.settle import as_delivered, as_refused
 from pushsync_plugin.storage.agent import RunningState
-from pushsync_plugin.storage.ledger import AWAITING_RECEIPT, HELD, IN_DOUBT, LEAVING, Entry
+from pushsync_plugin.storage.ledger import AWAITING_RECEIPT, Entry, State
+from pushsync_plugin.storage.work import Reason, Timer, Urgency
 
 Answer = tuple[str | None, str | None]
 """The reason for a refusal or None, and the receiver's own id."""
+Answers = Mapping[str, Answer] | list[Answer]
 
 
-def acknowledge(
-    state: RunningState, ticket: str, answers: Mapping[str, Answer] | list[Answer], now: float
-) -> None:
-    if (chunk := state.tickets.get(ticket)) is None:
+def answers_in(agent: DataSyncAgent, receipt: Receipt) -> Answers:
+    """A receipt's outcomes in a form that can be stored."""
+
+    def plain(outcome: Delivered | Refused) -> Answer:
+        refusal = redact(agent, outcome.reason) if isinstance(outcome, Refused) else None
+        return refusal, outcome.remote_id
+
+    if isinstance(receipt.outcomes, Mapping):
+        return {key: plain(outcome) for key, outcome in receipt.outcomes.items()}
+    return [plain(outcome) for outcome in receipt.outcomes]
+
+
+def open_keys(state: RunningState, ticket: str) -> list[str]:
+    chunk = state.receipts.tickets.get(ticket)
+    _, waiting, _ = chunk.value if chunk else (0, [], False)
+    return [key for key, *_ in waiting]
+
+
+def acknowledge(state: RunningState, ticket: str, answers: Answers, now: float) -> None:
+    if (chunk := state.receipts.tickets.get(ticket)) is None:
         return
-    version, shipments, promised = chunk.value
+    version, stored, promised = chunk.value
+    waiting = [Outgoing.from_plain(plain) for plain in stored]
     if isinstance(answers, list):
-        if len(answers) != len(shipments):
+        if len(answers) != len(waiting):
             return  # Which answer is whose cannot be told, so the deadline sends them again.
-        answers = {plain[0]: answer for plain, answer in zip(shipments, answers, strict=True)}
+        answers = {each.key: answer for each, answer in zip(waiting, answers, strict=True)}
     entries: dict[str, Entry | None] = {}
-    for shipment in (_revived(plain) for plain in shipments if plain[0] in answers):
-        key, entry = shipment.key, state.ledger.get(shipment.key)
+    # The ledger knows best where each key stands by now.
+    for outgoing in (each._replace(ancestors=None) for each in waiting if each.key in answers):
+        key, entry = outgoing.key, state.ledger.get(outgoing.key)
         refusal, remote_id = answers[key]
-        if promised:
-            latest = entry and entry.version == version and entry.state in AWAITING_RECEIPT
-        else:
-            latest = entry.version == version if entry else not shipment.type
-        if latest and refusal is not None:
-            entries[key] = as_refused(state, shipment, Refused(refusal), version, now)
-            if shipment.type:  # Its readers may have changed while the receipt was on its way.
-                state.agenda.add(key, WITHDRAWAL, now, CAUSED)
-        elif latest:
+        if not _is_latest(outgoing, entry, version, promised):
+            if promised and refusal is None and (entry is None or entry.state is State.HELD):
+                # It may have overwritten the newer version, which was acknowledged first.
+                state.agenda.add(key, Urgency.WITHDRAWAL, now, Reason.RESEND)
+        elif refusal is None:
             delivered = Delivered(remote_id or (entry.remote_id if entry else None))
-            entries[key] = as_delivered(state, shipment, delivered, version)
-        elif promised and refusal is None and (entry is None or entry.state == HELD):
-            # It may have overwritten the newer version, which was acknowledged first.
-            state.agenda.add(key, WITHDRAWAL, now, RESEND)
+            entries[key] = as_delivered(state, outgoing, delivered, version)
+        else:
+            entries[key] = as_refused(state, outgoing, Refused(refusal), version, now)
+            if not outgoing.is_withdrawal:  # Its readers may have changed meanwhile.
+                state.agenda.add(key, Urgency.WITHDRAWAL, now, Reason.CAUSED)
     state.ledger.write(entries)
-    state.progress.unconfirmed = state.progress.receipts_overdue = False
-    if unanswered := [plain for plain in shipments if plain[0] not in answers]:
+    state.receipts.note_arrival()
+    if unanswered := [each.plain() for each in waiting if each.key not in answers]:
         chunk.value = (version, unanswered, promised)
     else:
-        state.tickets.discard(ticket)
-        state.agenda.cancel_timer(RECEIPT, ticket)
+        state.receipts.tickets.discard(ticket)
+        state.agenda.cancel_timer(Timer.RECEIPT, ticket)
+
+
+def _is_latest(outgoing: Outgoing, entry: Entry | None, version: int, promised: bool) -> bool:
+    if entry is None:
+        return outgoing.is_withdrawal and not promised
+    if entry.version != version or entry.state is State.KEPT:
+        return False
+    return entry.state in AWAITING_RECEIPT or not promised
 
 
 def expire(state: RunningState, ticket: str, now: float) -> None:
     """No receipt came in time, so what was promised one is sent again."""
-    state.agenda.cancel_timer(RECEIPT, ticket)
-    if (chunk := state.tickets.get(ticket)) is None:
+    state.agenda.cancel_timer(Timer.RECEIPT, ticket)
+    if (chunk := state.receipts.tickets.get(ticket)) is None:
         return
-    state.tickets.discard(ticket)
-    version, shipments, promised = chunk.value
+    state.receipts.tickets.discard(ticket)
+    version, waiting, promised = chunk.value
     if not promised:
         return
-    state.progress.receipts_overdue = True
-    for key, *_ in shipments:
+    state.receipts.note_overdue()
+    for key, *_ in waiting:
         entry = state.ledger.get(key)
         if entry and entry.version == version:
-            state.ledger.write({key: entry._replace(state=IN_DOUBT)})
-            state.agenda.add(key, WITHDRAWAL if entry.state == LEAVING else EDIT, now, AGAIN)
-
-
-def _revived(plain: tuple[object, ...]) -> Shipment:
-    shipment = Shipment._make(plain)
-    # The ledger knows best where it stands by now.
-    return shipment._replace(ancestors=None, prior=shipment.prior and Entry._make(shipment.prior))
+            state.ledger.write({key: entry._replace(state=State.IN_DOUBT)})
+            urgency = Urgency.WITHDRAWAL if entry.state is State.LEAVING else Urgency.EDIT
+            state.agenda.add(key, urgency, now, Reason.AGAIN)

@@ -1,49 +1,30 @@
-"""Writes what became of each shipment into the ledger and the agenda."""
+"""Writes what became of each key that was sent into the ledger and the agenda."""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from pushsync_plugin.changes import Delivered, Outcome, Pending, Refused, Unavailable
-from pushsync_plugin.cycle.sending.books import (
-    clear_failure,
-    list_failure,
-    parent_of,
-    write_entries,
-)
-from pushsync_plugin.cycle.sending.doubt import Flight, Shipment
-from pushsync_plugin.storage.agenda import (
-    CAUSED,
-    DEFERRED,
-    ECHO,
-    LOAD,
-    RECEIPT,
-    RESEND,
-    RETRY,
-    STUCK,
-    SUSPECT,
-    WITHDRAWAL,
-)
+from pushsync_plugin.cycle.sending.failures import clear_failure, list_failure
+from pushsync_plugin.cycle.sending.outgoing import Outgoing, Sending, write_entries
 from pushsync_plugin.storage.agent import RunningState
 from pushsync_plugin.storage.lanes import Chunk
 from pushsync_plugin.storage.ledger import (
     AWAITING_RECEIPT,
-    HELD,
-    IN_DOUBT,
-    LEAVING,
-    NOTED,
-    PENDING,
     UNKNOWN,
     UNSEEN,
     Entry,
+    State,
+    parent_of,
 )
 from pushsync_plugin.storage.runs import Run
-
-AGAIN = LOAD | CAUSED | RETRY
+from pushsync_plugin.storage.work import Reason, Timer, Urgency
 
 
 @dataclass
 class Tally:
+    """What became of one batch."""
+
     types: Counter[str] = field(default_factory=Counter)
     withdrawn: int = 0
     refusals: list[str] = field(default_factory=list)
@@ -53,12 +34,12 @@ class Tally:
     def answered(self) -> bool:
         return bool(self.types or self.withdrawn or self.refusals)
 
-    def added_to(self, run: Run, flight: Flight, now: float) -> Run:
-        problems = flight.problems + self.refusals
+    def added_to(self, run: Run, sending: Sending, now: float) -> Run:
+        problems = sending.problems + self.refusals
         return replace(
             run,
-            seconds=now - run.started,
-            examined=run.examined + flight.examined,
+            seconds=max(0.0, now - run.started),
+            examined=run.examined + sending.examined,
             sent=run.sent + self.types.total(),
             types=dict(Counter(run.types) + self.types),
             withdrawn=run.withdrawn + self.withdrawn,
@@ -69,152 +50,159 @@ class Tally:
 
 def settle(
     state: RunningState,
-    flight: Flight,
+    sending: Sending,
     outcomes: Mapping[str, Outcome],
     now: float,
-    echo_after: float,
+    settling_time: float,
 ) -> Tally:
-    tally, version = Tally(), flight.version
+    tally, version = Tally(), sending.version
     entries: dict[str, Entry | None] = {}
-    tickets: dict[Pending, list[Shipment]] = {}
-    unconfirmed = None
-    for place, shipment in enumerate(flight.shipments):
-        key, outcome = shipment.key, outcomes[shipment.key]
-        if isinstance(outcome, Refused):
-            entries[key] = as_refused(state, shipment, outcome, version, now)
+    tickets: dict[Pending, list[Outgoing]] = {}
+    last_delivered: Delivered | None = None
+    for place, outgoing in enumerate(sending.changes):
+        key, outcome = outgoing.key, outcomes[outgoing.key]
+        if isinstance(outcome, Delivered):
+            entries[key], last_delivered = as_delivered(state, outgoing, outcome, version), outcome
+        elif isinstance(outcome, Pending):
+            if outcome.may_be_cut_off and state.receipts.overdue:
+                outcome = replace(outcome, promised=False)
+            entries[key] = _as_pending(state, outgoing, outcome, version)
+            tickets.setdefault(replace(outcome, remote_id=None), []).append(outgoing)
+        elif isinstance(outcome, Refused):
+            entries[key] = as_refused(state, outgoing, outcome, version, now)
             tally.refusals.append(outcome.reason)
             continue
-        if isinstance(outcome, Unavailable):
-            entries[key] = _unsure(state, shipment, IN_DOUBT, version, outcome.remote_id)
-            _requeue(state, flight, place, now)
+        else:
+            entries[key] = _unsure(state, outgoing, State.IN_DOUBT, version, outcome.remote_id)
+            _put_back(state, sending, place, now)
             if outcome.unanswered:  # Versions are no guard once an index has been rebuilt.
-                state.agenda.set_timer(ECHO, key, now + echo_after)
+                state.agenda.set_timer(Timer.SECOND_SEND, key, now + settling_time)
             if not tally.unavailable or outcome.retry_after:
                 tally.unavailable = outcome
             continue
-        if isinstance(outcome, Pending):
-            if outcome.may_be_cut_off and state.progress.receipts_overdue:
-                outcome = replace(outcome, promised=False)
-            waiting = PENDING if shipment.type else LEAVING
-            entries[key] = (
-                _unsure(state, shipment, waiting, version, outcome.remote_id)
-                if outcome.promised
-                else as_delivered(state, shipment, Delivered(outcome.remote_id), version)
-            )
-            tickets.setdefault(replace(outcome, remote_id=None), []).append(shipment)
-            unconfirmed = not outcome.promised
-        else:
-            entries[key] = as_delivered(state, shipment, outcome, version)
-            unconfirmed = not outcome.confirmed
-            state.progress.delivered_version = version
-        if shipment.type:
-            tally.types[shipment.type] += 1
+        if outgoing.type:
+            tally.types[outgoing.type] += 1
         else:
             tally.withdrawn += 1
-    lineages = (s.ancestors for s in flight.shipments if s.ancestors and entries[s.key])
+
+    lineages = (each.ancestors for each in sending.changes if each.ancestors and entries[each.key])
     write_entries(state, entries, lineages, now)
-    for pending, shipments in tickets.items():
-        plain = [tuple(s._replace(prior=s.prior and tuple(s.prior))) for s in shipments]  # type: ignore[arg-type]
-        state.tickets.put(pending.ticket, Chunk((version, plain, pending.promised)))
-        state.agenda.set_timer(RECEIPT, pending.ticket, now + pending.within)
-    if unconfirmed is not None:
-        state.progress.unconfirmed = unconfirmed
-    state.flight.value = ()
+    if last_delivered:
+        state.contact.note_delivery(version)
+        state.receipts.note_outcome(confirmed=last_delivered.confirmed)
+    for pending, waiting in tickets.items():
+        plain = [each.plain() for each in waiting]
+        state.receipts.tickets.put(pending.ticket, Chunk((version, plain, pending.promised)))
+        state.receipts.note_outcome(confirmed=pending.promised)
+        state.agenda.set_timer(Timer.RECEIPT, pending.ticket, now + pending.within)
+    state.note_in_doubt(None)
     return tally
 
 
-def recover(state: RunningState, now: float, echo_after: float) -> None:
-    """Put in doubt what a job that died, or lost its lease, had in flight."""
-    if not state.flight.value:
+def recover(state: RunningState, now: float, settling_time: float) -> None:
+    """Mark in the ledger what a job that died, or lost its lease, was sending."""
+    if (batch := state.in_doubt) is None:
         return
-    version, since, in_doubt = state.flight.value
+    version, since, keys, _ = batch
     entries: dict[str, Entry | None] = {}
-    for key, ancestors, exposure, reasons in in_doubt:
-        shipment = Shipment(
-            key, ancestors, "", UNKNOWN, exposure, False, False, reasons, state.ledger.get(key)
-        )
-        entries[key] = _unsure(state, shipment, IN_DOUBT, version, None)
-        state.agenda.add(key, WITHDRAWAL, since, reasons | AGAIN)
-        state.agenda.set_timer(ECHO, key, now + echo_after)
-    write_entries(state, entries, (each[1] for each in in_doubt if each[1]), now)
-    state.flight.value = ()
-
-
-def _parent(state: RunningState, shipment: Shipment) -> str:
-    if shipment.ancestors is None:
-        return state.ledger.parent(shipment.key)
-    return parent_of(shipment.ancestors)
+    lineages = []
+    for key, ancestors, rights, stored_reasons in keys:
+        reasons, prior = Reason(stored_reasons), state.ledger.get(key)
+        outgoing = Outgoing(key, ancestors, "", UNKNOWN, rights, False, False, reasons, prior)
+        entries[key] = _unsure(state, outgoing, State.IN_DOUBT, version, None)
+        lineages.append(ancestors or ())
+        state.agenda.add(key, Urgency.WITHDRAWAL, since, reasons | Reason.AGAIN)
+        state.agenda.set_timer(Timer.SECOND_SEND, key, now + settling_time)
+    write_entries(state, entries, lineages, now)
+    state.note_in_doubt(None)
 
 
 def as_delivered(
-    state: RunningState, shipment: Shipment, outcome: Delivered, version: int
+    state: RunningState, outgoing: Outgoing, outcome: Delivered, version: int
 ) -> Entry | None:
-    failure = state.failure(shipment.key) if shipment.stays_failed else None
-    if failure is None:
-        clear_failure(state, shipment.key)
-    if not shipment.type:
+    if not outgoing.stays_failed:
+        clear_failure(state, outgoing.key)
+    if outgoing.is_withdrawal:
         return None
-    prior = shipment.prior
+    prior = outgoing.prior
     return Entry(
-        _parent(state, shipment),
-        HELD,
-        shipment.fingerprint,
-        shipment.exposure,
+        _parent(state, outgoing),
+        State.HELD,
+        outgoing.fingerprint,
+        outgoing.rights,
         version,
         outcome.remote_id or (prior.remote_id if prior else None),
         True,
-        shipment.silent_removal,
-    )
-
-
-def _unsure(
-    state: RunningState, shipment: Shipment, standing: int, version: int, remote_id: str | None
-) -> Entry:
-    """The entry of a key of which the receiver may hold the old version or the new."""
-    prior = shipment.prior
-    same_exposure = prior is None or prior.state == NOTED or prior.exposure == shipment.exposure
-    unseen = prior is not None and prior.exposure == UNSEEN
-    return Entry(
-        _parent(state, shipment),
-        standing,
-        shipment.fingerprint,
-        shipment.exposure if same_exposure else UNSEEN if unseen else UNKNOWN,
-        version,
-        remote_id or (prior.remote_id if prior else None),
-        shipment.known or bool(prior and prior.known),
-        shipment.silent_removal,
+        outgoing.silent_removal,
     )
 
 
 def as_refused(
-    state: RunningState, shipment: Shipment, outcome: Refused, version: int, now: float
+    state: RunningState, outgoing: Outgoing, outcome: Refused, version: int, now: float
 ) -> Entry | None:
-    key, prior = shipment.key, shipment.prior
-    withdrawal = not shipment.type
+    key, prior, withdrawal = outgoing.key, outgoing.prior, outgoing.is_withdrawal
     list_failure(
-        state, key, outcome.reason, now, shipment.type or "", shipment.fingerprint, withdrawal
+        state, key, outcome.reason, now, outgoing.type or "", outgoing.fingerprint, withdrawal
     )
-    if withdrawal or outcome.remote_id or (prior and prior.state in AWAITING_RECEIPT):
-        entry = _unsure(state, shipment, IN_DOUBT, version, outcome.remote_id)
+    may_have_landed = outcome.remote_id or (prior and prior.state in AWAITING_RECEIPT)
+    if withdrawal or may_have_landed:
+        entry = _unsure(state, outgoing, State.IN_DOUBT, version, outcome.remote_id)
     elif prior:
-        entry = prior._replace(parent=_parent(state, shipment))
-    elif shipment.reasons & RESEND == RESEND:
+        entry = prior._replace(parent=_parent(state, outgoing))
+    elif Reason.RESEND in outgoing.reasons:
         # Something else may have put a copy there, with any readers.
-        entry = _unsure(state, shipment, IN_DOUBT, version, None)._replace(exposure=UNKNOWN)
+        entry = _unsure(state, outgoing, State.IN_DOUBT, version, None)._replace(rights=UNKNOWN)
     else:
         return None
-    if not withdrawal and entry.state != NOTED and entry.exposure != shipment.exposure:
-        state.agenda.add(key, WITHDRAWAL, now, LOAD | CAUSED)
+    if not withdrawal and entry.was_sent and entry.rights != outgoing.rights:
+        reasons = Reason.LOAD | Reason.CAUSED | Reason.OWN_RIGHTS
+        state.agenda.add(key, Urgency.WITHDRAWAL, now, reasons)
     return entry
 
 
-def _requeue(state: RunningState, flight: Flight, place: int, now: float) -> None:
-    shipment = flight.shipments[place]
-    reasons = shipment.reasons | AGAIN
-    urgency = flight.urgency if shipment.type else min(flight.urgency, WITHDRAWAL)
-    if urgency in (STUCK, DEFERRED) or (len(flight.shipments) == 1 and state.progress.streak):
-        aside = STUCK if urgency <= WITHDRAWAL else DEFERRED
-        state.agenda.add(shipment.key, aside, flight.since, reasons | SUSPECT, turn=now)
+def _as_pending(
+    state: RunningState, outgoing: Outgoing, outcome: Pending, version: int
+) -> Entry | None:
+    if not outcome.promised:
+        return as_delivered(state, outgoing, Delivered(outcome.remote_id), version)
+    waiting = State.LEAVING if outgoing.is_withdrawal else State.PENDING
+    return _unsure(state, outgoing, waiting, version, outcome.remote_id)
+
+
+def _unsure(
+    state: RunningState, outgoing: Outgoing, unsure: State, version: int, remote_id: str | None
+) -> Entry:
+    """The entry of a key of which the receiver may hold the old version or the new."""
+    prior, rights = outgoing.prior, outgoing.rights
+    if prior and outgoing.old_copy_says_too_much:
+        rights = UNSEEN if prior.rights == UNSEEN else UNKNOWN
+    return Entry(
+        _parent(state, outgoing),
+        unsure,
+        outgoing.fingerprint,
+        rights,
+        version,
+        remote_id or (prior.remote_id if prior else None),
+        outgoing.known or bool(prior and prior.known),
+        outgoing.silent_removal,
+    )
+
+
+def _parent(state: RunningState, outgoing: Outgoing) -> str:
+    if outgoing.ancestors is None:
+        return state.ledger.parent(outgoing.key)
+    return parent_of(outgoing.ancestors)
+
+
+def _put_back(state: RunningState, sending: Sending, place: int, now: float) -> None:
+    outgoing, urgency, since = sending.changes[place], sending.urgency, sending.since
+    reasons = outgoing.reasons | Reason.AGAIN
+    if outgoing.is_withdrawal:
+        urgency = min(urgency, Urgency.WITHDRAWAL)
+    failed_alone = len(sending.changes) == 1 and state.backoff.streak
+    if failed_alone or urgency in (Urgency.STUCK, Urgency.DEFERRED):
+        aside = Urgency.STUCK if urgency <= Urgency.WITHDRAWAL else Urgency.DEFERRED
+        state.agenda.add(outgoing.key, aside, since, reasons | Reason.SUSPECT, turn=now)
     else:
         # In the same order, so that smaller and smaller batches close in on one that is at fault.
-        state.agenda.add(shipment.key, urgency, flight.since, reasons, flight.since + place / 1e6)
+        state.agenda.add(outgoing.key, urgency, since, reasons, since + place / 1e6)

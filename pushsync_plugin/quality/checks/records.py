@@ -18,7 +18,7 @@ _MOST_LINKS = 100
 
 
 def _span(start: datetime, end: datetime) -> str:
-    return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
+    return " to ".join(time.isoformat(" ", "minutes") for time in (start, end))
 
 
 class EndsAfterStart(RecordCheck):

@@ -7,9 +7,9 @@ import pytest
 
 from pushsync_plugin.agents.opensearch import OpenSearchAgent
 from pushsync_plugin.agents.opensearch import index as opensearch_index
+from pushsync_plugin.agents.opensearch.mapping import NEW_INDEX
 from pushsync_plugin.changes import DELIVERED, Change, Refused, Unavailable
 from pushsync_plugin.errors import ReceiverError, RecordError
-from pushsync_plugin.agents.opensearch.mapping import NEW_INDEX
 from pushsync_plugin.testing import AgentConformance, EngineConformance, Receiver
 from tests.agents.search_servers import SearchServerCases, found, listed, probe, talk, titled
 from tests.receivers.hostile import read_request, relay, serving

@@ -1,0 +1,149 @@
+"""Adding, changing, pausing and confirming agents. Each function runs in one transaction."""
+
+from dataclasses import dataclass
+
+from pushsync_plugin.agents.registry import load_agent_type
+from pushsync_plugin.control import configuring, receivers
+from pushsync_plugin.cycle.agents import destination_of, is_in_a_copy
+from pushsync_plugin.cycle.intake.requests import (
+    Adopt,
+    CancelRebuild,
+    Export,
+    FillEmptyReceiver,
+    Reconfigure,
+    ReleaseMissing,
+)
+from pushsync_plugin.errors import ReceiverUnknown, UsageError
+from pushsync_plugin.host import Host
+from pushsync_plugin.storage.agent import Configuration, Progress, StoredAgent
+from pushsync_plugin.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Word:
+    """What the user has said of a receiver."""
+
+    adopt: bool = False
+    """It holds records, and is to be taken over."""
+    empty: bool = False
+
+    def __post_init__(self) -> None:
+        if self.adopt and self.empty:
+            raise UsageError("A receiver is either empty or to be taken over, not both.")
+
+
+def add(
+    host: Host,
+    store: Store,
+    name: str,
+    configuration: Configuration,
+    standing: str | None,
+    word: Word,
+) -> None:
+    now = host.now()
+    store.check_room_for(name)
+    receivers.refuse_second_agent(host, store, name, configuration)
+    agent = StoredAgent(name, configuration, Progress(store.log, now, standing), now)
+    store.add(agent)
+    _inherit(host, store, agent, word)
+    if word.adopt:
+        Adopt().post(store, agent, now)
+    elif configuration.since is None:
+        Export().post(store, agent, now)
+
+
+def update(
+    host: Host, store: Store, agent: StoredAgent, new: Configuration, new_receiver: bool, word: Word
+) -> str:
+    """Return what becomes of the old address, if it has changed."""
+    old, now = agent.configuration, host.now()
+    if old.successor:
+        raise UsageError(f'"{agent.name}" only empties an old receiver, and cannot be changed.')
+    moves = destination_of(host, agent.name, old) != destination_of(host, agent.name, new)
+    if moves:
+        receivers.refuse_second_agent(host, store, agent.name, new)
+    elif new_receiver and not word.empty:
+        raise ReceiverUnknown(
+            "The address is the same, so the receiver would keep records that nobody withdraws. "
+            "If you have emptied it, say so with --empty. Nothing was changed."
+        )
+    was_in_a_copy = is_in_a_copy(host, agent)
+    leaves_one_behind = moves and (new_receiver or receivers.can_probe(old))
+    sentence = _leave_old_address(host, store, agent, leaves_one_behind) if moves else ""
+
+    agent_type = load_agent_type(old.type)
+    changed = configuring.changed_settings(agent_type, old.settings, new.settings)
+    resend = configuring.alters_receiver(agent_type, changed)
+    selects_others = new.principal != old.principal or configuring.alters_selection(changed)
+    site = old.site if was_in_a_copy else host.identity
+    old.revise(now, principal=new.principal, settings=new.settings, site=site)
+
+    inherited = leaves_one_behind and _inherit(host, store, agent, word)
+    if new_receiver and not inherited:
+        FillEmptyReceiver().post(store, agent, now)
+    elif resend or selects_others or moves:
+        Reconfigure(resend or moves).post(store, agent, now)
+    if moves:
+        CancelRebuild().post(store, agent, now)
+    return sentence
+
+
+def _leave_old_address(host: Host, store: Store, agent: StoredAgent, is_another: bool) -> str:
+    if is_in_a_copy(host, agent) or not receivers.may_hold_records(agent.state):
+        return ""
+    if rival := receivers.rivals(host, store).get(agent.name):
+        Reconfigure(resend=True).post(store, store.agent(rival), host.now())
+    if not is_another:
+        return "The new address is taken to lead to the same receiver, which gets all again."
+    name = receivers.leave_predecessor(host, store, agent)
+    return (
+        "Once the new receiver is filled, our records are withdrawn from the old one. Until then "
+        f'the agent "{name}" looks after it: remove that to leave them there.'
+    )
+
+
+def _inherit(host: Host, store: Store, agent: StoredAgent, word: Word) -> bool:
+    left = receivers.take_what_was_left(host, store, agent)
+    if left is None or word.empty:
+        return False
+    left.hand_receiver_to(agent.state, host.now())
+    Reconfigure(resend=True).post(store, agent, host.now())
+    return True
+
+
+def pause(host: Host, store: Store, name: str) -> None:
+    for agent in (store.agent(name), *store.predecessors(name)):
+        agent.configuration.revise(host.now(), paused=True)
+
+
+def resume(host: Host, store: Store, name: str, word: Word) -> None:
+    agent, now = store.agent(name), host.now()
+    configuration = agent.configuration
+    if configuration.loaded and word == Word() and not receivers.can_probe(configuration):
+        raise ReceiverUnknown(
+            f'"{name}" was loaded from a file, and does not know what its receiver holds. Resume '
+            "it with --empty if the receiver is empty, or with --adopt to take over its records."
+        )
+    if word.adopt:
+        Adopt().post(store, agent, now)
+    elif word.empty:
+        FillEmptyReceiver().post(store, agent, now)
+    if configuration.retiring and not configuration.successor:
+        Reconfigure(resend=False).post(store, agent, now)
+        configuration.revise(now, retiring=False)
+        store.closing = False
+    for each in (agent, *store.predecessors(name)):
+        each.configuration.revise(now, paused=False, loaded=False)
+
+
+def confirm(host: Host, store: Store, name: str) -> bool:
+    agent, now = store.agent(name), host.now()
+    if is_in_a_copy(host, agent):
+        # The site that this one was copied from may have sent more since.
+        Adopt().post(store, agent, now)
+        agent.configuration.revise(now, site=host.identity)
+    elif agent.state.too_many_missing:
+        ReleaseMissing().post(store, agent, now)
+    else:
+        return False
+    return True

@@ -1,0 +1,99 @@
+"""Keeps each receiver in the care of exactly one agent, as agents come, move and go."""
+
+from collections import defaultdict
+from itertools import count
+from pathlib import Path
+
+from xxhash import xxh3_128_hexdigest
+
+from pushsync_plugin.cycle.agents import destination_of, is_in_a_copy, type_of
+from pushsync_plugin.cycle.intake.requests import Recheck
+from pushsync_plugin.cycle.receiver.contact import shared_receiver
+from pushsync_plugin.errors import UsageError
+from pushsync_plugin.host import Host
+from pushsync_plugin.storage.agent import Configuration, Progress, RunningState, StoredAgent
+from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import Reason
+
+_LEFT_BEHIND = "ledgers left behind"
+_MOST_LEFT_BEHIND = 20
+
+
+def can_probe(configuration: Configuration) -> bool:
+    """Whether its job finds out by itself what a receiver holds."""
+    agent_type = type_of(configuration)
+    return agent_type is not None and agent_type.can_probe()
+
+
+def agents_at(host: Host, store: Store, destination: Path | str | None) -> list[StoredAgent]:
+    return [
+        agent
+        for agent in (store.agents.values() if destination else ())
+        if destination_of(host, agent.name, agent.configuration) == destination
+    ]
+
+
+def refuse_second_agent(host: Host, store: Store, name: str, draft: Configuration) -> None:
+    for other in agents_at(host, store, destination_of(host, name, draft)):
+        if name not in (other.name, other.configuration.successor):
+            raise UsageError(shared_receiver(other.name))
+
+
+def rivals(host: Host, store: Store) -> dict[str, str]:
+    """For each agent that shares its receiver, the name of one that it shares it with."""
+    groups: dict[object, list[str]] = defaultdict(list)
+    for name, agent in store.agents.items():
+        if destination := destination_of(host, name, agent.configuration):
+            groups[destination].append(name)
+        if (identity := agent.state.contact.identity) and not isinstance(destination, Path):
+            groups[agent.configuration.type, identity].append(name)
+    shared = (names for names in groups.values() if len(names) > 1)
+    return {name: names[place - 1] for names in shared for place, name in enumerate(names)}
+
+
+def may_hold_records(state: RunningState) -> bool:
+    return bool(state.ledger.size or state.in_doubt or state.contact.identity)
+
+
+def leave_predecessor(host: Host, store: Store, agent: StoredAgent) -> str:
+    """Before its address changes: add an agent that looks after the old one. Return its name."""
+    old, now = agent.configuration, host.now()
+    names = (f"{agent.name}.old{number if number > 1 else ''}" for number in count(1))
+    name = next(name for name in names if not store.has_name(name))
+    configuration = Configuration(old.type, old.principal, old.settings, old.site, old.since)
+    configuration.revise(now, successor=agent.name, paused=old.paused)
+    progress = Progress(store.log, now, agent.state.progress.standing)
+    store.add(predecessor := StoredAgent(name, configuration, progress, now))
+    agent.state.hand_receiver_to(predecessor.state, now)
+    Recheck(Reason.LOAD | Reason.CAUSED).post(store, predecessor, now)
+    return name
+
+
+def leave_ledger_behind(host: Host, store: Store, agent: StoredAgent) -> None:
+    """Only the ledger says what such a receiver holds, so the next agent there inherits it."""
+    key = _key(host, agent)
+    if key is None or can_probe(agent.configuration) or is_in_a_copy(host, agent):
+        return
+    if may_hold_records(agent.state):
+        now = host.now()
+        agent.state.hand_receiver_to(heir := RunningState(Progress(store.log, now, None)), now)
+        kept = [*store.annexes.get(_LEFT_BEHIND, {}).items(), (key, heir)]
+        store.annexes[_LEFT_BEHIND] = dict(kept[-_MOST_LEFT_BEHIND:])
+
+
+def take_what_was_left(host: Host, store: Store, agent: StoredAgent) -> RunningState | None:
+    """What is known of the receiver at the agent's address, from an agent that has left it."""
+    for other in agents_at(host, store, destination_of(host, agent.name, agent.configuration)):
+        if other.configuration.successor == agent.name:
+            store.remove(other)
+            return other.state
+    left = dict(store.annexes.get(_LEFT_BEHIND, {}))
+    if (found := left.pop(_key(host, agent), None)) is not None:
+        store.annexes[_LEFT_BEHIND] = left
+    return found
+
+
+def _key(host: Host, agent: StoredAgent) -> str | None:
+    destination = destination_of(host, agent.name, agent.configuration)
+    text = f"{agent.configuration.type} {destination}"
+    return xxh3_128_hexdigest(text.encode()) if destination else None

@@ -1,0 +1,28 @@
+"""A principal's standing: text from the host that changes whenever its groups or roles do."""
+
+from pushsync_plugin.cycle.intake.requests import Recheck
+from pushsync_plugin.host import Host, Snapshot
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+from pushsync_plugin.storage.agent import RunningState
+from pushsync_plugin.storage.work import Reason
+
+
+def standing_of(snapshot: Snapshot, principal: str) -> str | None:
+    """None if the principal no longer exists."""
+    return "" if principal in (ANONYMOUS, EVERYTHING) else snapshot.standing(principal)
+
+
+def current_standing(host: Host, principal: str) -> str | None:
+    if principal in (ANONYMOUS, EVERYTHING):
+        return ""
+    with host.snapshot() as snapshot:
+        return snapshot.standing(principal)
+
+
+def follow_standing(state: RunningState, standing: str | None, now: float) -> bool:
+    """True if it has changed, and everything is to be rechecked."""
+    if standing == state.progress.standing:
+        return False
+    state.progress.note_standing(standing)
+    Recheck(Reason.OPENED).apply(state, now)
+    return True

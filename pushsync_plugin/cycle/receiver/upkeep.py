@@ -1,0 +1,79 @@
+"""What a job does for the receiver as a whole, between its batches."""
+
+from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.cycle.intake.requests import ReleaseMissing
+from pushsync_plugin.cycle.job import Job
+from pushsync_plugin.cycle.looking.views import Viewer
+from pushsync_plugin.cycle.receiver.auditor import Auditor
+from pushsync_plugin.cycle.receiver.rebuild import Rebuilder
+from pushsync_plugin.cycle.receiver.takeover import Takeover
+from pushsync_plugin.errors import PushSyncError
+from pushsync_plugin.storage.agent import RunningState
+from pushsync_plugin.storage.work import Urgency
+
+
+def needs_upkeep(state: RunningState) -> bool:
+    return bool(
+        state.contact.needs_takeover
+        or _has_few_missing(state)
+        or state.rebuild.token
+        or state.rebuild.has_leftovers
+        or state.audits.is_wanted
+    )
+
+
+def _has_few_missing(state: RunningState) -> bool:
+    return state.missing.size > 0 and not state.too_many_missing
+
+
+class Upkeep:
+    """Each method does a little and says whether it did, so that urgent work can come between."""
+
+    def __init__(self, job: Job, agent: DataSyncAgent, viewer: Viewer) -> None:
+        self._job = job
+        self._takeover = Takeover(job, agent)
+        self._takeover_failed = False
+        self._auditor = Auditor(job, agent, viewer)
+        self.rebuilder = Rebuilder(job, agent)
+
+    @property
+    def is_listing(self) -> bool:
+        """A listing cannot be resumed, so a cycle that has begun one should finish it."""
+        return self._takeover.listing is not None or self._auditor.report is not None
+
+    def do_what_comes_first(self) -> bool:
+        """A takeover finds records to withdraw, so only other withdrawals go ahead of it."""
+        job = self._job
+        self.rebuilder.follow()
+        if not job.state.contact.needs_takeover:
+            self._note_if_filled()
+            return False
+        if job.urgency <= Urgency.WITHDRAWAL or self._takeover_failed:
+            return False
+        try:
+            self._takeover.take_a_page()
+        except PushSyncError:
+            self._takeover_failed = True  # It is tried again once all else is sent.
+        return True
+
+    def do_what_can_wait(self) -> bool:
+        job, state = self._job, self._job.state
+        if state.contact.needs_takeover:
+            self._takeover.take_a_page()
+        elif _has_few_missing(state):
+            job.commit(lambda: ReleaseMissing().apply(state, job.host.now()))
+        elif state.rebuild.token and not job.stuck:
+            self.rebuilder.swap_if_full()
+        elif state.audits.is_wanted:
+            self._auditor.audit_a_page()
+        else:
+            return False
+        return True
+
+    def close(self) -> None:
+        self.rebuilder.close()
+
+    def _note_if_filled(self) -> None:
+        state = self._job.state
+        if not state.contact.is_filled and state.agenda.urgency(Urgency.EXPORT) > Urgency.EXPORT:
+            self._job.commit(state.contact.note_filled)
