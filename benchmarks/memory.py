@@ -1,16 +1,13 @@
 """The most memory that an export of 1 MB records takes, with each agent in a process of its own."""
 
-import re
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing, contextmanager, nullcontext
+import subprocess
+import sys
+from contextlib import contextmanager, nullcontext
 from itertools import cycle, islice
-from multiprocessing import get_context
-from pathlib import Path
 
 from benchmarks._sites import Sink, programme, sample_site
 from benchmarks.table import Row
 from pushsync_plugin.agents.registry import agent_type_names
-from pushsync_plugin.demo.host import open_host
 from tests.receivers.citadel import CitadelProcess
 from tests.receivers.invenio import Invenio
 from tests.receivers.opensearch import OpenSearch
@@ -19,6 +16,17 @@ from tests.receivers.solr import Solr
 
 RECORD_SIZE = 1_000_000
 MOST_MEGABYTES = 300
+# The figure of getrusage would include the memory of the process that started this one.
+_EXPORT = """
+import pathlib, sys
+from pushsync_plugin.demo.host import open_host
+
+host = open_host(sys.argv[1])
+sent = host.manager.run(sys.argv[2]).sent
+host.close()
+kibibytes = pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+print(sent, int(kibibytes) * 1024 / 1e6)
+"""
 
 
 def measure(scale, agent_types=None):
@@ -29,8 +37,9 @@ def measure(scale, agent_types=None):
         for name in agent_types or agent_type_names():
             with receivers[name]() as settings:
                 host.manager.add_agent(name, name, settings=settings)
-                with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                    peak = process.submit(_export, host.folder, name, count).result()
+                command = [sys.executable, "-c", _EXPORT, host.folder, name]
+                sent, peak = map(float, subprocess.check_output(command).split())
+                assert sent >= count, f"{name} sent only {sent:g} records."
                 host.manager.remove_agent(name)
             work = f"{name}: megabytes of memory for an export"
             yield Row(work, "", peak, MOST_MEGABYTES, False, f"{count} records of 1 MB")
@@ -42,14 +51,6 @@ def _add_long_talks(host, count):
         text = " ".join(islice(cycle(abstracts), number, number + 5000))[:RECORD_SIZE]
         talk = {"key": f"long{number}", "type": "contribution", "parent": "e0", "title": "Long"}
         host.edit(lambda editor, talk=talk | {"text": text}: editor.put_all([talk]))
-
-
-def _export(folder, name, count):
-    with closing(open_host(str(folder))) as host:
-        run = host.manager.run(name)
-    assert run.sent >= count, run
-    # The figure of getrusage would include the memory of the process that started this one.
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 def _receivers(folder):
