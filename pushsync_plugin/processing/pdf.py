@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from os import SEEK_END
 from typing import Any, BinaryIO
 
 import pypdfium2
@@ -10,6 +11,7 @@ import pypdfium2
 from pushsync_plugin.errors import RecordError
 from pushsync_plugin.processing.tidying import join_broken_words
 
+_READ_AT_ONCE = 10_000_000  # That is quicker, but a larger file is mostly pictures.
 _RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
 _CHANGE_OF_DIRECTION = re.compile(
     f"(?<={_RIGHT_TO_LEFT})(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])(?={_RIGHT_TO_LEFT})"
@@ -18,8 +20,10 @@ _CHANGE_OF_DIRECTION = re.compile(
 
 def pages(content: BinaryIO) -> Iterator[tuple[Any, str]]:
     """Each page, which is open until the next is asked for, with PDFium's text of it."""
+    is_small = content.seek(0, SEEK_END) <= _READ_AT_ONCE
+    content.seek(0)
     try:
-        document = pypdfium2.PdfDocument(content)
+        document = pypdfium2.PdfDocument(content.read() if is_small else content)
     except pypdfium2.PdfiumError as error:
         if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
             raise RecordError("The PDF has a password.") from None
