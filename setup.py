@@ -3,7 +3,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 PROCESSING = [
-    "charset-normalizer>=3.4",
+    "beautifulsoup4>=4.12",
     "odfdo>=3.27,<4",
     "office-oxide>=0.1.15,<0.2",
     "py3langid>=0.4",
@@ -25,13 +25,13 @@ setup(
     install_requires=[
         "blinker>=1.7",
         "BTrees>=6",
-        "click>=8.1",
+        "click>=8.2.1",
         "cryptography>=42",
         "Flask>=3",
         "Jinja2>=3.1",
-        "lxml>=5",
+        "lxml>=6",
         "MarkupSafe>=2.1",
-        "msgspec>=0.18",
+        "msgspec>=0.21",
         "orjson>=3.9",
         "persistent>=6",
         "prometheus-client>=0.20",
@@ -50,7 +50,7 @@ setup(
         "ZEO>=6",
         "ZODB>=6",
         "zope.interface>=6",
-        "zope.schema>=7",
+        "zope.schema>=7.0.1",
     ],
     extras_require={
         "amqp": ["amqp>=5.3.1,<6"],

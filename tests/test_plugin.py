@@ -60,7 +60,7 @@ def test_a_newer_format_is_refused_unchanged_and_loses_no_edit(host):
         host.connection.root()["pushsync"].jobs_format = 3
     last_commit = host.db.lastTransaction()
     for action in (host.manager.enable, host.manager.disable, host.manager.status):
-        with pytest.raises(UsageError, match="storage format 3"):
+        with pytest.raises(UsageError, match="newer storage format"):
             action()
     assert host.db.lastTransaction() == last_commit
     host.put("talk")

@@ -21,8 +21,8 @@ def open_store(host: Host) -> Iterator[tuple[Session, Store]]:
     with Session(host.db) as session:
         if (store := find_store(host.container(session.connection))) is None:
             raise NotEnabled
-        migrate(session, store)
         store.refuse_if_newer()
+        migrate(session, store)
         yield session, store
 
 

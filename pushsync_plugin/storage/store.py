@@ -42,10 +42,10 @@ class Store(Persistent):
         """What the features beside the cycle keep, by name. "NAME:AGENT_ID" goes with the agent."""
 
     def refuse_if_newer(self) -> None:
-        if (found := max(self.format, self.jobs_format)) > FORMAT:
+        if self.format > 1 or self.jobs_format > FORMAT:
             raise UsageError(
-                f"The database has storage format {found}, and this release of pushsync reads "
-                f"format {FORMAT}. Upgrade pushsync. Edits are still logged meanwhile."
+                f"The database has a newer storage format than {FORMAT}, which is the last that "
+                "this release reads. Upgrade pushsync. Edits are still logged meanwhile."
             )
 
     def agent(self, name: str) -> StoredAgent:

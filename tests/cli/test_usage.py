@@ -16,7 +16,7 @@ from pushsync_plugin.cli import main
         ("agent add ../new sqlite", "../new"),
         ("agent add new sqlite --as group:nobody", "nobody"),
         ("agent add new sqlite --as staff", "group:ID"),
-        ("agent add new sqlite --from-now --adopt", "adopt"),
+        ("agent add new sqlite --empty --adopt", "not both"),
         ("agent add new sqlite --set evry=1", 'Did you mean "every"?'),
         ("agent set search", "Nothing to change"),
         ("agent set search --set batch=5 --set every=nan", "every"),
