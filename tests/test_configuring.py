@@ -96,3 +96,11 @@ def test_an_edit_of_an_older_revision_is_refused(host):
     host.manager.update_agent("search", settings={"batch": 5}, revision=seen)
     with pytest.raises(EditConflict):
         host.manager.update_agent("search", settings={"batch": 6}, revision=seen)
+
+
+def test_a_path_in_the_data_folder_moves_with_it(host, tmp_path):
+    host.put("talk")
+    host.manager.add_agent("index", "sqlite", settings={"path": str(host.data_dir / "a/x.db")})
+    host.data_dir = tmp_path / "renamed"
+    assert host.manager.run("index").sent == 1
+    assert (tmp_path / "renamed/a/x.db").exists()

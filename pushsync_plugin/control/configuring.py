@@ -9,7 +9,7 @@ from typing import Any
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.registry import agent_type_names, load_agent_type
-from pushsync_plugin.control.origin import TRUSTED, WEB, Origin
+from pushsync_plugin.control.origin import Origin
 from pushsync_plugin.control.pasted import key_for
 from pushsync_plugin.errors import AgentUnavailable, SettingError, UsageError, unknown
 from pushsync_plugin.host import Host
@@ -27,6 +27,7 @@ from pushsync_plugin.settings import (
     update_settings,
     with_defaults,
     with_full_paths,
+    with_short_paths,
 )
 from pushsync_plugin.storage.agent import Configuration, StoredAgent
 
@@ -51,17 +52,14 @@ class AgentDescription:
     revision: int
 
 
-def describe_agent(agent: StoredAgent, data_dir: Path | None = None) -> AgentDescription:
-    """With `data_dir`, paths inside that folder are given in full."""
+def describe_agent(agent: StoredAgent, data_dir: Path) -> AgentDescription:
     configuration = agent.configuration
     try:
         schema = load_agent_type(configuration.type).schema
     except AgentUnavailable:
         schema = IAgentSettings  # Any of its own settings could be a secret.
     stored = configuration.settings
-    shown = shown_settings(
-        schema, with_full_paths(schema, stored, data_dir) if data_dir else stored
-    )
+    shown = shown_settings(schema, with_full_paths(schema, stored, data_dir))
     return AgentDescription(
         agent.name,
         configuration.type,
@@ -89,7 +87,7 @@ def draft(
     agent_type: str,
     principal: str | None,
     settings: Mapping[str, Any] | None,
-    origin: Any,
+    origin: Origin,
 ) -> Configuration:
     """A checked configuration: a new one, or the saved agent's with these changes."""
     old = saved.configuration if saved else None
@@ -102,7 +100,6 @@ def draft(
         principal = old.principal if old else ANONYMOUS
     else:
         principal = checked_principal(host, principal)
-    origin = WEB if origin is True else origin or TRUSTED  # Until the manager takes an Origin.
     values = checked_settings(host, loaded, old.settings if old else {}, settings or {}, origin)
     return Configuration(agent_type, principal, values, host.identity, None)
 
@@ -169,7 +166,10 @@ def checked_settings(
     _check_types(host, set(values.get("rules", ())).difference(stored.get("rules", ())))
     origin.check_secrets(host, agent_type, stored, values, typed)
     agent_type.check_settings(plain_settings(schema, values, folder))
-    return values
+    unchanged = {
+        name: stored[name] for name in values if name in before and values[name] == before[name]
+    }
+    return with_short_paths(schema, values, folder) | unchanged
 
 
 def _check_types(host: Host, rules: set[str]) -> None:

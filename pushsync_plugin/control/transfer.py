@@ -233,10 +233,10 @@ class _AgentLoad:
         try:
             if self._exists:
                 manager.pause(name)
-                manager.update_agent(name, from_web=self._origin, **values)
+                manager.update_agent(name, origin=self._origin, **values)
             else:
-                values |= {"from_now": saved.from_now, "paused": True}
-                manager.add_agent(name, saved.type, from_web=self._origin, **values)
+                values |= {"from_now": saved.from_now, "loaded": True}
+                manager.add_agent(name, saved.type, origin=self._origin, **values)
         except UsageError as error:
             return self._failure(str(error))
         done = f'"{name}" was {"replaced" if self._exists else "added"}, and is paused.'

@@ -45,7 +45,7 @@ def test_settings_move_to_another_site_without_their_secrets(host, admin, other)
         settings = hook.settings | {"every": 30, "omit": "people, text", "verify_tls": False}
         host.manager.add_agent("hook", "webhook", principal="group:staff", settings=settings)
         index = {"path": "sub/índex.db"}
-        host.manager.add_agent("index", "sqlite", settings=index, from_now=True, from_web=WEB)
+        host.manager.add_agent("index", "sqlite", settings=index, from_now=True, origin=WEB)
         content = admin.client.get("/admin/pushsync/manage/save").data
         assert SECRET.encode() not in content
 

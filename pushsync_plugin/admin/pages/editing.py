@@ -148,7 +148,7 @@ class _Editor:
                 self.name,
                 new_receiver="new_receiver" in self.posted,
                 revision=int(revision) if revision.isdecimal() and len(revision) < 20 else 0,
-                from_web=WEB,
+                origin=WEB,
                 **options,
             )
             return visit.redirect("agent", name=self.name, done="saved")
@@ -158,7 +158,7 @@ class _Editor:
             self.type,
             from_now=start == "now",
             adopt=start == "adopt",
-            from_web=WEB,
+            origin=WEB,
             **options,
         )
         return visit.redirect("agent", name=name, done="added")
@@ -170,7 +170,7 @@ class _Editor:
             if not timeout or parse_seconds(timeout) > _LONGEST_TEST:
                 settings["timeout"] = str(_LONGEST_TEST)
         self.found["tested"] = self.visit.manager.test_agent(
-            self.name, agent_type=self.type, settings=settings, from_web=WEB
+            self.name, agent_type=self.type, settings=settings, origin=WEB
         )
 
     def _preview(self) -> None:
@@ -179,7 +179,7 @@ class _Editor:
             agent_type=self.type,
             principal=self.form["principal"].data,
             settings=self.form.changes(),
-            from_web=WEB,
+            origin=WEB,
             at_most=_KEYS_ESTIMATED,
         )
 

@@ -37,5 +37,5 @@ def start_processors(visit: Visit) -> Answer:
         taken = {name.lower() for name in manager.agent_names()}
         names = (f"extract-{number}" if number > 1 else "extract" for number in count(1))
         name = next(name for name in names if name not in taken)
-        manager.add_agent(name, _TYPE, principal=EVERYTHING, from_web=WEB)
+        manager.add_agent(name, _TYPE, principal=EVERYTHING, settings={"every": 0.25}, origin=WEB)
     return visit.redirect("processors", done="chain_added")
