@@ -21,6 +21,11 @@ class Inheritance(NamedTuple):
     changes_at: float | None = None
 
 
+class Expiry(NamedTuple):
+    at: float = float("inf")
+    set_on: str = TOP
+
+
 class Rights:
     """One principal's view of the site at one moment. It works out each parent only once."""
 
@@ -51,15 +56,15 @@ class Rights:
     def readers_of(self, key: str) -> tuple[str, ...]:
         return self._beneath(key).readers
 
-    def end_of_reading(self, key: str) -> float | None:
-        """When it expires, itself or by inheriting from what does."""
-        ends = []
+    def expiry_of(self, key: str) -> Expiry:
+        """The first among its own and those of the ancestors whose readers it inherits."""
+        first = Expiry()
         while key != TOP:
             place = self._site.place(key)
-            if place.expires is not None:
-                ends.append(place.expires)
+            if place.expires is not None and place.expires < first.at:
+                first = Expiry(place.expires, key)
             key = place.parent if place.read is None else TOP
-        return min(ends, default=None)
+        return first
 
     def path_to(self, parent: str) -> tuple[Ancestor, ...]:
         """The readable ancestors of the parent's children."""

@@ -115,15 +115,15 @@ def _update_with_warnings(
 ) -> None:
     """What is inside either inherits from the object or is unaffected, so one look is enough."""
     site, before = editor.site, current.rights_in(editor.site)
-    had, old_end = set(before.readers_of(key)), before.end_of_reading(key)
+    had, old_end = set(before.readers_of(key)), before.expiry_of(key).at
     editor.update(key, **changes)
     after = current.rights_in(site)
-    readers, new_end = after.readers_of(key), after.end_of_reading(key)
+    readers, new_end = after.readers_of(key), after.expiry_of(key).at
     if gained := [each for each in readers if had.isdisjoint(Rights(site, each, 0).grants)]:
         sent.warnings.append(
             f"This opens it to {in_words(gained)}, with all inside it that inherits its readers."
         )
-    elif readers and old_end is not None and (new_end is None or new_end > old_end):
+    elif readers and new_end > old_end:
         sent.warnings.append(f"This keeps it open to {in_words(readers)} after {when(old_end)}.")
     if not after.may_read(key):
         sent.warnings.append("You will no longer be able to read it, or to undo this.")

@@ -13,7 +13,7 @@ from pushsync_plugin.demo.model import CATEGORY, LOOPBACK_NAMES, TYPES, Node, Up
 from pushsync_plugin.demo.rights import Rights
 from pushsync_plugin.errors import describe
 from pushsync_plugin.host import Snapshot
-from pushsync_plugin.records import Facts, Failure, File, Page, Person, Record
+from pushsync_plugin.records import EVERYTHING, Facts, Failure, File, Page, Person, Record
 from pushsync_plugin.trees import walk_tree
 
 _MOST_COUNTED = 50_000
@@ -89,6 +89,15 @@ class SiteSnapshot(Snapshot):
         ours = (None, urlsplit(self._site.base_url).hostname, *LOOPBACK_NAMES)
         page = _PAGE_OF_OBJECT.fullmatch(address.path)
         return unquote(page["key"]) if page and address.hostname in ours else None
+
+    def restriction(self, key: str) -> str | None:
+        if key not in self._site.places:
+            return None
+        at, set_on = self._rights_of(EVERYTHING).expiry_of(key)
+        if at > self._now:
+            return None
+        what = "It" if set_on == key else f'"{self._site.node(set_on).title}", which it lies in,'
+        return f"{what} expired at {datetime.fromtimestamp(int(at), UTC)}."
 
     def _rights_of(self, principal: str) -> Rights:
         if principal not in self._rights:

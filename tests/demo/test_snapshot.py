@@ -126,3 +126,15 @@ def test_grants_match_exactly_what_the_site_shows(host, tree):
 def test_a_pasted_address_gives_its_key(host, tree, pasted, key):
     with host.snapshot() as snapshot:
         assert snapshot.key_for_url(pasted) == key
+
+
+def test_an_expiry_is_explained_with_the_ancestor_that_has_it(host, tree):
+    update(host, "event", expires="2001-02-03T04:00+01:00")
+    update(host, "open", expires="2999-01-01")
+    with host.snapshot() as snapshot:
+        assert [snapshot.restriction(key) for key in ("talk", "event", "open", "gone")] == [
+            '"Event", which it lies in, expired at 2001-02-03 03:00:00+00:00.',
+            "It expired at 2001-02-03 03:00:00+00:00.",
+            None,
+            None,
+        ]
