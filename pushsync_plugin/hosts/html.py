@@ -5,6 +5,7 @@ from lxml import etree
 _BLOCK_TAGS = (
     *("p", "div", "br", "hr", "pre", "blockquote", "address", "figure", "figcaption", "section"),
     *("h1", "h2", "h3", "h4", "h5", "h6", "li", "dt", "dd", "td", "th", "caption", "summary"),
+    *("title", "article", "aside", "header", "footer", "main", "nav", "option", "button", "legend"),
 )
 _PARSER = etree.HTMLParser(encoding="utf-8", huge_tree=True)  # lxml lets threads take turns.
 

@@ -36,7 +36,7 @@ class Catalog:
 
     def key_at(self, path: str) -> str | None:
         row = self._row_by_path.get(self._site_path + path)
-        return None if row is None or not path else self._key_of(row)
+        return None if row is None or not path else self.key_of(row)
 
     def uid_at(self, path: str) -> str | None:
         row = self._row_by_path.get(self._site_path + path)
@@ -68,9 +68,9 @@ class Catalog:
             yield "", key
         for path, row in self._rows_beneath(top, cursor or ""):
             if is_content(path):
-                yield path.removeprefix(self._site_path + top), self._key_of(row)
+                yield path.removeprefix(self._site_path + top), self.key_of(row)
 
-    def _key_of(self, row: int) -> str:
+    def key_of(self, row: int) -> str:
         return self._stray_keys.get(row) or self._uid_by_row[row]
 
     @cached_property

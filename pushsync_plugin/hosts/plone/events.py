@@ -16,7 +16,7 @@ from pushsync_plugin.hosts.plone.internals import (
     objects_to_store,
     tables_of,
 )
-from pushsync_plugin.hosts.plone.sites import INDEXES, PUBLIC_URL, Annotations, path_in, site_of
+from pushsync_plugin.hosts.plone.sites import INDEXES, PUBLIC_URL, Annotations, path_in, site_of, site_served_by
 from pushsync_plugin.storage.capture import gather
 
 _RIGHTS_INDEX = "allowedRolesAndUsers"
@@ -113,7 +113,7 @@ def cataloguing(
     **options: Any,
 ) -> None:
     """Code that changes content or local roles often just reindexes, with no event."""
-    site = _site_served_by(tool)
+    site = site_served_by(tool)
     obj = object if site is None else content_behind(object)
     if site is None or not isinstance(aq_base(obj), DexterityContent):
         return catalog_object(tool, object, uid, idxs, *more, **options)
@@ -127,7 +127,7 @@ def cataloguing(
 
 def uncataloguing(uncatalog_object: Callable[..., None], tool: Any, uid: str) -> None:
     """The catalog's word for a physical path is "uid"."""
-    if (site := _site_served_by(tool)) is not None:
+    if (site := site_served_by(tool)) is not None:
         _note_listing(site, tuple(uid.split("/")))
     uncatalog_object(tool, uid)
 
@@ -136,9 +136,3 @@ def _note_listing(site: Any, path: Path) -> None:
     catalog, inner = Catalog(site), path_in(site, path)
     if inner and is_content(inner) and (uid := catalog.uid_at(inner)):
         Edits.current().listing_changed(site, path, uid)
-
-
-def _site_served_by(tool: Any) -> Any:
-    """Add-ons have catalogs of their own, of the same class."""
-    is_main = tool.getId() == "portal_catalog" and "UID" in catalog_of(tool).indexes
-    return site_of(tool) if is_main else None

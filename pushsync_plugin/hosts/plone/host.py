@@ -51,6 +51,11 @@ class PloneHost(Host):
             return timezone_of(site)
 
     @property
+    def language(self) -> str:  # type: ignore[override]
+        with self._site() as site:
+            return site.portal_registry.get("plone.default_language") or "en"
+
+    @property
     def callback_url(self) -> str | None:  # type: ignore[override]
         with self._site() as site:
             address = public_url(site)

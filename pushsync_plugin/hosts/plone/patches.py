@@ -1,17 +1,22 @@
-"""Wraps three methods of Plone's catalog, which has no other hook that leaves no trace."""
+"""Wraps the methods of Plone for which any other hook would leave our name in the database."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from plone.restapi.search.handler import SearchHandler
 from Products.CMFPlone.CatalogTool import CatalogTool
+from Products.ZCatalog.Catalog import Catalog
 
-from pushsync_plugin.hosts.plone import events
+from pushsync_plugin.hosts.plone import events, rest_search, search
+from pushsync_plugin.hosts.plone.internals import SEARCH_ONE_INDEX
 
 
 def apply(event: Any) -> None:
     _wrap(CatalogTool, "catalog_object", events.cataloguing)
     _wrap(CatalogTool, "uncatalog_object", events.uncataloguing)
+    _wrap(Catalog, SEARCH_ONE_INDEX, search.searching_index)
+    _wrap(SearchHandler, "search", rest_search.answering)
 
 
 def _wrap(owner: type, name: str, around: Callable[..., Any]) -> None:

@@ -27,6 +27,7 @@ from zope.component import hooks
 from zope.globalrequest import getRequest, setRequest
 
 from pushsync_plugin.errors import PushSyncError
+from pushsync_plugin.hosts.plone.internals import catalog_of
 
 PUBLIC_URL = "pushsync.public_url"
 INDEXES = "pushsync.indexes"
@@ -96,6 +97,12 @@ def site_of(obj: Any) -> Any:
     """The Plone site that is or holds this object, or None."""
     chain = aq_chain(aq_inner(obj))
     return next((each for each in chain if isinstance(aq_base(each), PloneSite)), None)
+
+
+def site_served_by(tool: Any) -> Any:
+    """The site whose main catalog this is, or None. Add-ons have catalogs of their own."""
+    is_main = getattr(aq_base(tool), "id", None) == "portal_catalog"
+    return site_of(tool) if is_main and "UID" in catalog_of(tool).indexes else None
 
 
 def annotations(site: Any) -> Any:

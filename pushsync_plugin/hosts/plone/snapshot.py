@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,7 +20,7 @@ from pushsync_plugin.hosts.plone.content import EXTRA_PARTS, RecordReader
 from pushsync_plugin.hosts.plone.internals import child_of
 from pushsync_plugin.hosts.plone.principals import Directory, DirectoryDown
 from pushsync_plugin.hosts.plone.rights import Rights, grants_of
-from pushsync_plugin.hosts.plone.sites import inside, uid_of
+from pushsync_plugin.hosts.plone.sites import inside, timezone_of, uid_of
 from pushsync_plugin.records import EVERYTHING, Ancestor, Facts, Failure, Page, Record
 
 _Answer = TypeVar("_Answer")
@@ -72,6 +73,18 @@ class PloneSnapshot(Snapshot):
     def key_for_url(self, url: str) -> str | None:
         with inside(self._site):
             return key_for_url(self._site, self._catalog, url)
+
+    def restriction(self, key: str) -> str | None:
+        if (path := self._catalog.path_of(key)) is None:
+            return None
+        obj, zone = self._object(path), timezone_of(self._site)
+        effective, expires = obj.effective().timeTime(), obj.expires().timeTime()
+        if self._now < effective:
+            return f"It is not published until {datetime.fromtimestamp(effective, zone):%F %R%z}."
+        if expires <= self._now:
+            return f"It expired at {datetime.fromtimestamp(expires, zone):%F %R%z}."
+        state = self._catalog.indexed_at(path, "review_state")
+        return f'Its state is "{state}".' if state else None
 
     def put_back(self) -> None:
         """Editors use this connection next, so leave its cache as it was found."""

@@ -215,6 +215,18 @@ def test_effective_and_expiry_dates_take_effect_with_no_edit(editor, job, monkey
         assert (key in public()) == manager()[key].public == is_public
 
 
+def test_a_date_or_a_state_that_hides_a_page_is_named(editor, job):
+    hidden = {
+        "It expired at 2020-03-01 12:00+0000.": {"expiration_date": DateTime("2020/3/1 12:00 UTC")},
+        "It is not published until 2090-03-01 00:00+0000.": {
+            "effective_date": DateTime("2090/3/1 UTC")
+        },
+        'Its state is "private".': {"state": "private"},
+    }
+    for number, (sentence, fields) in enumerate(hidden.items()):
+        assert job.ask("restriction", editor.add(f"page-{number}", **fields)) == sentence
+
+
 def test_a_global_role_is_noticed_though_it_sends_no_event(editor, job):
     editor.add_user("ann")
     key, held = editor.add("minutes", state="private"), job.add_agent("user:ann")

@@ -1,0 +1,219 @@
+"""Plone's own search, answered by the embedded engine."""
+
+import random
+import shutil
+import time
+
+import pytest
+from DateTime import DateTime
+from plone.app.discussion.comment import CommentFactory
+from plone.app.discussion.interfaces import IConversation
+from plone.base.interfaces import INavigationRoot
+from plone.namedfile.file import NamedBlobFile
+from zope.interface import alsoProvides
+
+from pushsync_plugin.search import search_state, switch_off, switch_on
+from pushsync_plugin.search.serving import FRESH_FOR
+from tests.hosts.plone.editor import find, html
+
+JSON = {"Accept": "application/json"}
+CONTAINS = "plone.app.querystring.operation.string.contains"
+
+
+@pytest.fixture
+def sync(editor, job):
+    """Search is on. Gives a function that lets its agents catch up."""
+
+    def sync():
+        for name in ("extract", "search"):
+            assert not job.call(job.manager.run, name).error
+        assert not search_state(editor.host).fallback
+
+    switch_on(editor.host)
+    yield sync
+    switch_off(editor.host)
+
+
+@pytest.fixture
+def pages(editor, sync):
+    staff = editor.folder("staff")
+    keys = {
+        "travel": editor.add("travel", staff, title="Travel policies", subject=("rules",)),
+        "aside": editor.add("aside", title="Aside", text=html("<p>Our policy on C and tea.</p>")),
+        "news": editor.add("news", type="News Item", title="New policies for C++ coders"),
+        "secret": editor.add("secret", title="Policies on layoffs", state="private"),
+        "old": editor.add("old", title="Old policies", expiration_date=DateTime() - 1),
+    }
+    sync()
+    return keys
+
+
+@pytest.fixture
+def visitor(client):
+    client.authorization = None
+    return client
+
+
+def rest(client, words, place="", **query):
+    return client.get(f"/Plone{place}/@search", {"SearchableText": words, **query}, JSON).json
+
+
+def names(reply):
+    return [item["@id"].rpartition("/")[2] for item in reply["items"]]
+
+
+def box(client, words, place=""):
+    page = client.get(f"/Plone{place}/@@search", {"SearchableText": words}).html
+    return [link["href"].rpartition("/")[2] for link in page.select(".searchResults li span > a")]
+
+
+def test_every_way_to_search_has_the_engines_matching_and_ranking(editor, pages, visitor):
+    query = [{"i": "SearchableText", "o": CONTAINS, "v": "policy"}]
+    collection = editor.add("all", type="Collection", query=query)
+    volto = visitor.post_json("/Plone/@querystring-search", {"query": query}, JSON).json
+    live = visitor.get("/Plone/@@ajax-search?SearchableText=policy").json["items"]
+    expected = ["travel", "news", "aside"]
+    assert names(rest(visitor, "policy")) == names(volto) == box(visitor, "policy") == expected
+    assert [item["url"].rpartition("/")[2] for item in live] == expected
+    assert names(visitor.get("/Plone/all", headers=JSON).json) == expected
+    with editor.editing() as site:
+        brain = find(site, collection).results(brains=True)[0]
+        assert brain.data_record_normalized_score_ == 100
+        assert brain.getObject().UID() == brain.UID in pages.values()
+
+
+def test_other_criteria_sorting_and_batching_work_as_before(editor, pages, visitor):
+    assert names(rest(visitor, "policy", Subject="rules")) == ["travel"]
+    assert names(rest(visitor, "policy", portal_type="News Item")) == ["news"]
+    assert names(rest(visitor, "policy", "/staff")) == ["travel"]
+    second = rest(visitor, "policy", sort_on="sortable_title", b_size=1, b_start=1)
+    assert (names(second), second["items_total"]) == (["news"], 3)
+    assert "old" in names(rest(visitor, "policy", show_inactive="1"))
+    with editor.editing() as site:
+        usual = site.portal_registry["plone.types_not_searched"]
+        site.portal_registry["plone.types_not_searched"] = (*usual, "News Item")
+        alsoProvides(site["staff"], INavigationRoot)
+    found = box(visitor, "policy"), box(visitor, "policy", "/staff")
+    with editor.editing() as site:
+        site.portal_registry["plone.types_not_searched"] = usual
+    assert found == (["travel", "aside"], ["travel"])
+
+
+def test_a_manager_and_unrestricted_code_find_what_visitors_do_not(editor, pages, client):
+    assert set(names(rest(client, "policy"))) == pages.keys()
+    with editor.editing() as site:
+        assert len(site.portal_catalog.unrestrictedSearchResults(SearchableText="policy")) == 5
+
+
+def test_what_was_just_protected_is_not_found_though_no_job_runs(editor, pages, visitor):
+    editor.transition(pages["travel"], "private")
+    with editor.editing() as site:
+        site["news"].manage_permission("View", ["Manager"], acquire=False)
+        site["news"].reindexObjectSecurity()
+    time.sleep(FRESH_FOR)
+    reply = rest(visitor, "policy", facets="type")
+    assert (names(reply), reply["items_total"]) == (["aside"], 1)
+    assert reply["facets"] == {"type": [{"value": "Document", "count": 1}]}
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("trav* AND polic*", {"travel"}),
+        ("travel and policy", {"travel"}),
+        ("policy AND NOT travel", {"news", "aside"}),
+        ("(travel AND policy) OR (tea AND policy)", {"travel", "aside"}),
+        ("policy AND NOT (travel OR tea)", {"news"}),
+        ('"travel policies" OR coder', {"travel", "news"}),
+        ("tr?vel", {"travel"}),
+        ("staff", {"staff"}),
+    ],
+)
+def test_plones_syntax_keeps_its_meaning(editor, pages, words, expected):
+    with editor.editing() as site:
+        found = site.portal_catalog(SearchableText=words, review_state="published", show_inactive=False)
+        assert {brain.getId for brain in found} == expected
+
+
+def test_the_search_box_takes_signs_slips_and_unfinished_words(pages, visitor):
+    assert box(visitor, "policy -travel") == ["news", "aside"]
+    assert box(visitor, "C++")[0] == "news"
+    assert box(visitor, "tarvel") == box(visitor, "trav pol") == ["travel"]
+
+
+def test_no_words_are_an_error(pages, visitor):
+    pieces = [*'()"*?-+:\\\0\u3000', "AND", "OR", "NOT", "or", "the", "policy", "東京", "title:"]
+    chance = random.Random(1)
+    for _ in range(150):
+        words = chance.choice(["", " "]).join(chance.choices(pieces, k=chance.randint(1, 6)))
+        visitor.get("/Plone/@@ajax-search", {"SearchableText": words}, status=200)
+        visitor.get("/Plone/@search", {"SearchableText": f"policy {words}"}, JSON, status=200)
+    assert names(rest(visitor, "policies " * 500))
+
+
+def test_a_page_is_found_by_its_short_name_and_by_the_text_of_all_its_files(editor, sync, visitor):
+    files = """<field name="first" type="plone.namedfile.field.NamedBlobFile"/>
+        <field name="second" type="plone.namedfile.field.NamedBlobFile"/>"""
+    editor.define_type("Dossier", files, behaviors=["plone.richtext"])
+    first, second = (NamedBlobFile(word, filename="a.txt") for word in (b"walrus", b"narwhal"))
+    fields = {"title": "Sea", "text": html("<p>seal</p>"), "first": first, "second": second}
+    editor.add("arctic", type="Dossier", **fields)
+    sync()
+    assert names(rest(visitor, "arctic seals walrus narwhal")) == ["arctic"]
+
+
+def test_comments_are_still_found(editor, pages, client):
+    with editor.editing() as site:
+        comment = CommentFactory()
+        comment.text = "A fine policy"
+        number = IConversation(site["aside"]).addComment(comment)
+    assert set(names(rest(client, "policy"))) == {str(number), *pages}
+
+
+def test_the_rest_api_gives_snippets_and_facets(pages, visitor):
+    reply = rest(visitor, "policy", snippets="1", facets="type,extra.Creator", b_start=2, b_size=2)
+    [item] = reply["items"]
+    assert [part["text"] for part in item["snippet"] if part["marked"]] == ["policy"]
+    assert reply["facets"] == {
+        "type": [{"value": "Document", "count": 2}, {"value": "News Item", "count": 1}],
+        "extra.Creator": [{"value": "admin", "count": 3}],
+    }
+    assert rest(visitor, "nothing", snippets="1", facets="type")["facets"] == {}
+    refusal = visitor.get("/Plone/@search?SearchableText=a&facets=tpye", headers=JSON, status=400)
+    assert 'Did you mean "type"' in refusal.json["message"]
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [
+        lambda editor: switch_off(editor.host),
+        lambda editor: shutil.rmtree(editor.host.data_dir),
+    ],
+    ids=["off", "down"],
+)
+def test_the_catalog_answers_when_the_engine_does_not(editor, pages, visitor, stop):
+    stop(editor)
+    reply = rest(visitor, "policy", snippets="1", facets="type")
+    assert (names(reply), "facets" in reply) == (["aside"], False)
+
+
+def test_uninstalling_gives_search_back_and_deletes_the_index(editor, job, visitor):
+    editor.add("travel", title="Travel policies")
+    switch_on(editor.host)
+    job.call(job.manager.run, "search")
+    assert names(rest(visitor, "policy")) == ["travel"]
+    editor.uninstall()
+    assert (names(rest(visitor, "policy")), names(rest(visitor, "policies"))) == ([], ["travel"])
+    assert not [path for path in editor.host.data_dir.rglob("*") if path.is_file()]
+
+
+def test_the_control_panel_switches_search_and_tries_it(editor, job, client):
+    def press(label):
+        forms = client.get("/Plone/@@pushsync/search").forms.values()
+        return next(form for form in forms if label in form.text).submit().maybe_follow()
+
+    editor.add("travel", title="Travel policies")
+    assert "Added the agent" in press("Switch search on")
+    job.call(job.manager.run, "search")
+    assert "<mark>policies</mark>" in client.get("/Plone/@@pushsync/search?q=policy&as=anonymous")
+    assert "Search is off" in press("Switch search off")
