@@ -55,7 +55,7 @@ def visitor(client):
 
 
 def rest(client, words, place="", **query):
-    return client.get(f"/Plone{place}/@search", {"SearchableText": words, **query}, JSON).json
+    return client.get(f"/Plone{place}/@search", {"SearchableText": words, **query}, headers=JSON).json
 
 
 def names(reply):
@@ -64,7 +64,7 @@ def names(reply):
 
 def box(client, words, place=""):
     page = client.get(f"/Plone{place}/@@search", {"SearchableText": words}).html
-    return [link["href"].rpartition("/")[2] for link in page.select(".searchResults li span > a")]
+    return [link["href"].rpartition("/")[2] for link in page.select(".result-title a")]
 
 
 def test_every_way_to_search_has_the_engines_matching_and_ranking(editor, pages, visitor):
@@ -209,11 +209,12 @@ def test_uninstalling_gives_search_back_and_deletes_the_index(editor, job, visit
 
 def test_the_control_panel_switches_search_and_tries_it(editor, job, client):
     def press(label):
-        forms = client.get("/Plone/@@pushsync/search").forms.values()
-        return next(form for form in forms if label in form.text).submit().maybe_follow()
+        page = client.get("/Plone/@@pushsync/search")
+        form = page.html.find("button", string=label).parent
+        return client.post(form["action"], {"_authenticator": form.input["value"]}).follow()
 
     editor.add("travel", title="Travel policies")
-    assert "Added the agent" in press("Switch search on")
+    assert "Search is switched on" in press("Switch search on")
     job.call(job.manager.run, "search")
     assert "<mark>policies</mark>" in client.get("/Plone/@@pushsync/search?q=policy&as=anonymous")
     assert "Search is off" in press("Switch search off")
