@@ -16,7 +16,14 @@ from pushsync_plugin.hosts.plone.internals import (
     objects_to_store,
     tables_of,
 )
-from pushsync_plugin.hosts.plone.sites import INDEXES, PUBLIC_URL, Annotations, path_in, site_of, site_served_by
+from pushsync_plugin.hosts.plone.sites import (
+    INDEXES,
+    PUBLIC_URL,
+    Annotations,
+    path_in,
+    site_of,
+    site_served_by,
+)
 from pushsync_plugin.storage.capture import gather
 
 _RIGHTS_INDEX = "allowedRolesAndUsers"

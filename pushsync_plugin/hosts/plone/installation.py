@@ -7,7 +7,6 @@ from plone.base.interfaces import INonInstallable
 from zope.interface import implementer
 
 from pushsync_plugin.control import enabling
-from pushsync_plugin.cycle.receiver.version_note import forget_versions
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.jobs import look_for_sites
 from pushsync_plugin.hosts.plone.profile import PACKAGE, note_public_url
@@ -30,13 +29,12 @@ def upgrade(setup: Any) -> None:
 
 def uninstall(setup: Any) -> None:
     site = site_of(setup)
-    host = PloneHost(site)
-    enabling.uninstall(annotations(site))
+    delete_files = enabling.uninstall(PloneHost(site), annotations(site))
 
     def clean_up(committed: bool) -> None:
         if committed:
             look_for_sites()
-            forget_versions(host)
+            delete_files()
 
     transaction.get().addAfterCommitHook(clean_up)
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from App.Undo import UndoSupport
 from plone.restapi.search.handler import SearchHandler
 from Products.CMFPlone.CatalogTool import CatalogTool
 from Products.ZCatalog.Catalog import Catalog
 
-from pushsync_plugin.hosts.plone import events, rest_search, search
+from pushsync_plugin.hosts.plone import events, rest_search, search, undo
 from pushsync_plugin.hosts.plone.internals import SEARCH_ONE_INDEX
 
 
@@ -17,6 +18,7 @@ def apply(event: Any) -> None:
     _wrap(CatalogTool, "uncatalog_object", events.uncataloguing)
     _wrap(Catalog, SEARCH_ONE_INDEX, search.searching_index)
     _wrap(SearchHandler, "search", rest_search.answering)
+    _wrap(UndoSupport, "undoable_transactions", undo.listing)
 
 
 def _wrap(owner: type, name: str, around: Callable[..., Any]) -> None:

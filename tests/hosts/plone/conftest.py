@@ -55,7 +55,7 @@ def editor(installed):
     installed.set_public_url()
     with installed.editing() as site:
         storage = installed.host.container(site._p_jar)
-        enabling.uninstall(storage)
+        enabling.uninstall(installed.host, storage)
         enabling.install(storage)
     shutil.rmtree(installed.host.data_dir, ignore_errors=True)
 

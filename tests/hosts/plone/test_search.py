@@ -39,7 +39,7 @@ def pages(editor, sync):
     staff = editor.folder("staff")
     keys = {
         "travel": editor.add("travel", staff, title="Travel policies", subject=("rules",)),
-        "aside": editor.add("aside", title="Aside", text=html("<p>Our policy on C and tea.</p>")),
+        "aside": editor.add("aside", title="Aside", text=html("<p>Our policies on C and tea.</p>")),
         "news": editor.add("news", type="News Item", title="New policies for C++ coders"),
         "secret": editor.add("secret", title="Policies on layoffs", state="private"),
         "old": editor.add("old", title="Old policies", expiration_date=DateTime() - 1),
@@ -55,7 +55,9 @@ def visitor(client):
 
 
 def rest(client, words, place="", **query):
-    return client.get(f"/Plone{place}/@search", {"SearchableText": words, **query}, headers=JSON).json
+    return client.get(
+        f"/Plone{place}/@search", {"SearchableText": words, **query}, headers=JSON
+    ).json
 
 
 def names(reply):
@@ -70,7 +72,7 @@ def box(client, words, place=""):
 def test_every_way_to_search_has_the_engines_matching_and_ranking(editor, pages, visitor):
     query = [{"i": "SearchableText", "o": CONTAINS, "v": "policy"}]
     collection = editor.add("all", type="Collection", query=query)
-    volto = visitor.post_json("/Plone/@querystring-search", {"query": query}, JSON).json
+    volto = visitor.post_json("/Plone/@querystring-search", {"query": query}, headers=JSON).json
     live = visitor.get("/Plone/@@ajax-search?SearchableText=policy").json["items"]
     expected = ["travel", "news", "aside"]
     assert names(rest(visitor, "policy")) == names(volto) == box(visitor, "policy") == expected
@@ -131,7 +133,9 @@ def test_what_was_just_protected_is_not_found_though_no_job_runs(editor, pages, 
 )
 def test_plones_syntax_keeps_its_meaning(editor, pages, words, expected):
     with editor.editing() as site:
-        found = site.portal_catalog(SearchableText=words, review_state="published", show_inactive=False)
+        found = site.portal_catalog(
+            SearchableText=words, review_state="published", show_inactive=False
+        )
         assert {brain.getId for brain in found} == expected
 
 
@@ -173,7 +177,7 @@ def test_comments_are_still_found(editor, pages, client):
 def test_the_rest_api_gives_snippets_and_facets(pages, visitor):
     reply = rest(visitor, "policy", snippets="1", facets="type,extra.Creator", b_start=2, b_size=2)
     [item] = reply["items"]
-    assert [part["text"] for part in item["snippet"] if part["marked"]] == ["policy"]
+    assert [part["text"] for part in item["snippet"] if part["marked"]] == ["policies"]
     assert reply["facets"] == {
         "type": [{"value": "Document", "count": 2}, {"value": "News Item", "count": 1}],
         "extra.Creator": [{"value": "admin", "count": 3}],
@@ -193,8 +197,9 @@ def test_the_rest_api_gives_snippets_and_facets(pages, visitor):
 )
 def test_the_catalog_answers_when_the_engine_does_not(editor, pages, visitor, stop):
     stop(editor)
-    reply = rest(visitor, "policy", snippets="1", facets="type")
-    assert (names(reply), "facets" in reply) == (["aside"], False)
+    assert names(rest(visitor, "policy")) == []
+    reply = rest(visitor, "travel policies", snippets="1", facets="type")
+    assert (names(reply), "facets" in reply) == (["travel"], False)
 
 
 def test_uninstalling_gives_search_back_and_deletes_the_index(editor, job, visitor):
