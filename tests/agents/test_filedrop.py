@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from pushsync_plugin.agents.filedrop import FiledropAgent
+from pushsync_plugin.control.origin import WEB
 from pushsync_plugin.errors import SettingError
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.testing import AgentConformance
@@ -31,7 +32,7 @@ def waiting(host):
     """Run a cycle, and give the keys that still await an acknowledgement."""
     host.manager.run("drop")
     with open_store(host) as (_, store):
-        tickets = store.agent("drop").state.tickets.items()
+        tickets = store.agent("drop").state.receipts.tickets.items()
         return sorted(shipment[0] for _, chunk in tickets for shipment in chunk.value[1])
 
 
@@ -170,7 +171,7 @@ def test_a_key_that_a_table_would_lose_fails_alone(host, pipeline):
 )
 def test_a_form_cannot_name_a_wrong_place(host, settings, cause):
     with pytest.raises(SettingError, match=cause):
-        host.manager.add_agent("drop", "filedrop", settings=settings, from_web=True)
+        host.manager.add_agent("drop", "filedrop", settings=settings, origin=WEB)
 
 
 def test_a_file_is_refused_as_the_folder(host):
