@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, suppress
+from copy import copy
 from pathlib import Path
 
 import orjson
@@ -13,7 +14,6 @@ import orjson
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
 from pushsync_plugin.agents.tantivy.folder import AgentFolder, IndexFolder, Label
 from pushsync_plugin.agents.tantivy.reading import Reader, held_in
-from pushsync_plugin.agents.tantivy.schema import as_tantivy_json
 from pushsync_plugin.agents.tantivy.writing import Writer, segment_sizes, sole_writer
 from pushsync_plugin.changes import (
     DELIVERED,
@@ -25,7 +25,7 @@ from pushsync_plugin.changes import (
     Refused,
     Unavailable,
 )
-from pushsync_plugin.errors import ReceiverError, describe
+from pushsync_plugin.errors import ReceiverError
 from pushsync_plugin.fulltext.entries import LAYOUT, render_document
 from pushsync_plugin.fulltext.narrowing import with_keys
 from pushsync_plugin.fulltext.query import AllOf, Answer, Query
@@ -42,7 +42,9 @@ _DAMAGE = re.compile("corrupt|incompatible|does ?not ?exist|footer|UnexpectedEof
 
 
 class ITantivySettings(IAgentSettings, ISearchSettings):
-    pass
+    # Tantivy merges small segments over and over, and each batch makes one.
+    batch: int = copy(IAgentSettings["batch"])
+    batch.default = 2_500
 
 
 class TantivyAgent(DataSyncAgent):
@@ -158,16 +160,8 @@ class TantivyAgent(DataSyncAgent):
     def _write(self, changes: Sequence[Change]) -> dict[str, Outcome]:
         self._identity = self._identity or self._sound_label().identity
         if self._writer is None:
-            self._writer = Writer(self._index, self.settings.timeout)
-        outcomes: dict[str, Outcome] = {}
-        for key, payload in ((change.key, change.payload) for change in changes):
-            try:
-                entry = as_tantivy_json(payload, self.settings.language) if payload else None
-            except (AttributeError, TypeError, ValueError) as error:
-                outcomes[key] = Refused(f"A field is not of its proper type. {describe(error)}")
-            else:
-                self._writer.write(key, entry)
-                outcomes[key] = DELIVERED
+            self._writer = Writer(self._index, self.settings.language, self.settings.timeout)
+        problems = self._writer.write({change.key: change.payload for change in changes})
         # No other job can write before this commit, so a change never lands after a newer one.
         if not self.context.may_send():
             raise ReceiverError("The job is stopping.")
@@ -177,7 +171,8 @@ class TantivyAgent(DataSyncAgent):
             raise ReceiverError(f"The index in {self.folder.path} was deleted or replaced.")
         newest = max([label.version, *(change.version for change in changes)])
         self._writer.folder.relabel(label._replace(version=newest))
-        return outcomes
+        refusals = {key: Refused(problem) for key, problem in problems.items()}
+        return {change.key: refusals.get(change.key, DELIVERED) for change in changes}
 
     def _sound_label(self) -> Label:
         """An index that is lost or damaged is made anew, and its new identity has it refilled."""
@@ -207,8 +202,8 @@ class TantivyAgent(DataSyncAgent):
         last_step = index.path / "purged"
         rested = not last_step.exists() or time.time() - last_step.stat().st_mtime > PURGE_EVERY
         if rested or self._withdrew or sum(due) <= PURGED_AT_ONCE:
-            with closing(Writer(index, timeout=0)) as writer:
-                writer.purge(PURGE_STEP, self.settings.language)
+            with closing(Writer(index, self.settings.language, timeout=0)) as writer:
+                writer.purge(PURGE_STEP)
             last_step.touch()
 
 

@@ -4,7 +4,7 @@ import fcntl
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -12,8 +12,8 @@ import orjson
 from tantivy import Query
 
 from pushsync_plugin.agents.tantivy.folder import IndexFolder
-from pushsync_plugin.agents.tantivy.schema import PAYLOAD, as_tantivy_json
-from pushsync_plugin.errors import ReceiverError
+from pushsync_plugin.agents.tantivy.schema import PAYLOAD, as_tantivy_json, schema
+from pushsync_plugin.errors import ReceiverError, describe
 from pushsync_plugin.fulltext.entries import identifiers
 
 _MEMORY = 100_000_000
@@ -45,8 +45,8 @@ def sole_writer(index: IndexFolder, timeout: float) -> Iterator[None]:
 class Writer:
     """It stays open for a cycle, so that segments merge while the next batch is loaded."""
 
-    def __init__(self, folder: IndexFolder, timeout: float) -> None:
-        self.folder = folder
+    def __init__(self, folder: IndexFolder, language: str, timeout: float) -> None:
+        self.folder, self._language = folder, language
         with ExitStack() as stack:
             stack.enter_context(sole_writer(folder, timeout))
             # A child that was forked while they were held would hold them for as long as it lives.
@@ -56,11 +56,20 @@ class Writer:
             self._writer = self._index.writer(_MEMORY, num_threads=1)
             self._lock = stack.pop_all()
 
-    def write(self, key: str, entry: str | None) -> None:
-        """Replace a record's entry, or with None, withdraw it."""
-        self._writer.delete_documents_by_term("key", identifiers([key])[0])
-        if entry:
-            self._writer.add_json(entry)
+    def write(self, payloads: Mapping[str, bytes]) -> dict[str, str]:
+        """Replace entries by key, or withdraw those without a payload. Say why any failed."""
+        replaced = Query.term_set_query(schema(), "key", identifiers(payloads))
+        self._writer.delete_documents_by_query(replaced)
+        problems = {}
+        for key, payload in payloads.items():
+            try:
+                entry = payload and as_tantivy_json(payload, self._language)
+            except (AttributeError, TypeError, ValueError) as error:
+                problems[key] = f"A field is not of its proper type. {describe(error)}"
+            else:
+                if entry:
+                    self._writer.add_json(entry)
+        return problems
 
     def commit(self) -> None:
         self._writer.commit()
@@ -70,7 +79,7 @@ class Writer:
         with self._lock:
             self._writer.wait_merging_threads()
 
-    def purge(self, most: int, language: str) -> None:
+    def purge(self, most: int) -> None:
         """Write records that share a segment with deleted ones anew, the smallest segment first.
 
         Deleted text stays on disk until its segment merges or is empty, and Tantivy's Python
@@ -83,8 +92,8 @@ class Writer:
                 # Hits with the same score come in the order of their segments.
                 before = sum(living for living, _ in sizes[:number])
                 hits = searcher.search(Query.all_query(), min(living, most), offset=before).hits
-                for payload in (searcher.doc(address)[PAYLOAD][0] for _, address in hits):
-                    self.write(orjson.loads(payload)["key"], as_tantivy_json(payload, language))
+                payloads = (searcher.doc(address)[PAYLOAD][0] for _, address in hits)
+                self.write({orjson.loads(payload)["key"]: payload for payload in payloads})
                 most -= living
         self.commit()
 
