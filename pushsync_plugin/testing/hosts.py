@@ -10,8 +10,9 @@ import pytest
 from zope.interface.verify import verifyObject
 
 from pushsync_plugin.formats.json import JsonFormat
+from pushsync_plugin.host import Snapshot
 from pushsync_plugin.interfaces import IHost
-from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Record
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Record, grants_match
 from pushsync_plugin.testing.job import Job
 from pushsync_plugin.testing.site import Site
 from pushsync_plugin.testing.suite import Suite, only_if
@@ -98,6 +99,25 @@ class HostConformance(Suite):
         readers = job.ask("load", [tree.talk], member)[tree.talk].readers
         assert group in readers
         assert not {ANONYMOUS, stranger} & set(readers)
+
+    def test_grants_match_exactly_what_a_principal_may_read(
+        self, site: Site, job: Job, tree: Tree
+    ) -> None:
+        group, member, guest = site.add_group(), site.add_user(), site.add_user()
+        site.set_members(group, [member])
+        keys = [tree.talk, site.add_record("Own", tree.inner), site.add_record("Open", tree.empty)]
+        site.protect(tree.inner, group)
+        site.protect(keys[1], guest)
+        records = job.ask("load", keys, EVERYTHING)
+        is_own = job.call(_defines_grants, site)
+        for principal in (ANONYMOUS, member, guest, group, site.add_user(), EVERYTHING):
+            grants, facts = job.ask("grants", principal), job.ask("inspect", keys, principal)
+            assert ANONYMOUS in grants
+            readable = {key for key in keys if facts[key].readable}
+            matched = {key for key in keys if grants_match(grants, records[key])}
+            assert matched == readable if is_own else matched <= readable, principal
+            for key, shown in job.ask("verify", keys, principal).items():
+                assert shown == facts[key].readable, (principal, key)
 
     def test_an_unknown_principal_has_no_standing_and_no_rights(
         self, site: Site, job: Job, tree: Tree
@@ -247,6 +267,12 @@ class HostConformance(Suite):
         assert held()[tree.talk].title == "While disabled"
         site.retitle(tree.talk, "Enabled again")
         assert held()[tree.talk].title == "Enabled again"
+
+
+def _defines_grants(site: Site) -> bool:
+    """The inherited `grants` knows no groups, so it may give too little, but never too much."""
+    with site.host.snapshot() as snapshot:
+        return type(snapshot).grants is not Snapshot.grants
 
 
 def _among(held: Mapping[str, Record], *keys: str) -> list[str]:

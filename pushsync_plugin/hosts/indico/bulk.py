@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import select
 
 from pushsync_plugin.hosts.indico.effects import WATCHES
+from pushsync_plugin.hosts.indico.private import columns_set_by
 from pushsync_plugin.signals import RECHECK_EVERYTHING, Hint, created
 
 MOST_ROWS = 10_000
@@ -55,9 +56,7 @@ class BulkWrite:
                     yield from watch.changed(row, self._changed)
 
     def _assigned(self) -> set[str]:
-        # SQLAlchemy has no public way to ask what an UPDATE sets.
-        values = self._statement._ordered_values or self._statement._values or ()
-        keys = [*dict(values), *(self._execution.parameters or ())]
+        keys = [*columns_set_by(self._statement), *(self._execution.parameters or ())]
         names = {getattr(key, "name", key) for key in keys}
         columns = self._mapper.columns.items()
         return {attribute for attribute, column in columns if column.name in names}

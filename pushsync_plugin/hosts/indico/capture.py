@@ -19,7 +19,7 @@ from sqlalchemy.orm import Session
 from pushsync_plugin import signals
 from pushsync_plugin.hosts.indico import outbox
 from pushsync_plugin.hosts.indico.bulk import BulkWrite
-from pushsync_plugin.hosts.indico.effects import WATCHES
+from pushsync_plugin.hosts.indico.effects import WATCHES, roles_of
 from pushsync_plugin.signals import RECHECK_EVERYTHING, Hint, Listener
 
 _GATHERED = "pushsync.hints"
@@ -39,6 +39,7 @@ class Capture:
         event.listen(engine, "rollback", _forget)
         event.listen(Session, "do_orm_execute", self._hear_statement)
         indico_signals.users.merged.connect(self._hear_merge)
+        event.listen(db.m.User, "before_delete", partial(self._hear_row, roles_of))
         models = {model.__name__: model for model in get_all_models()}
         for name, watches in WATCHES.items():
             for watch in watches:

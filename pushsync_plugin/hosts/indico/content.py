@@ -9,10 +9,13 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from indico.core.storage.backend import get_storage
+from indico.util.fs import secure_filename
+from indico.util.string import slugify
 
 from pushsync_plugin.errors import describe
-from pushsync_plugin.hosts.indico.database import Database, apart
-from pushsync_plugin.hosts.indico.people import people_on
+from pushsync_plugin.hosts.indico import dates, papers
+from pushsync_plugin.hosts.indico.database import Database, apart, event_setting
+from pushsync_plugin.hosts.indico.people import conveners_of, people_on
 from pushsync_plugin.hosts.indico.text import HTML, plain_text
 from pushsync_plugin.hosts.indico.tree import Node
 from pushsync_plugin.records import Failure, File, Person
@@ -37,15 +40,10 @@ def _place(alias: str) -> str:
 
 
 _SETTINGS = f"""SELECT id, timezone, {_place("e")}, created_dt,
-        (SELECT value FROM events.settings
-            WHERE event_id = e.id AND module = 'language' AND name = 'default_locale')
+        {event_setting("language", "default_locale", "null")},
+        (SELECT title FROM events.labels WHERE id = label_id), label_message
     FROM events.events e WHERE id = ANY(%(ids)s)"""
-# Indico keeps no time of change for an event or a talk, but it logs the edits to them.
-_LAST_EDITS = """SELECT coalesce('subcontribution:' || (meta ->> 'subcontribution_id'),
-        'contribution:' || (meta ->> 'contribution_id'), 'event:' || event_id), max(logged_dt)
-    FROM events.logs WHERE event_id = ANY(%(ids)s)
-    AND module IN ('Event', 'Contributions', 'Subcontributions') GROUP BY 1"""
-_TALK_COLUMNS = f"""
+_TALK_COLUMNS = f"""c.friendly_id,
     (SELECT start_dt FROM events.timetable_entries WHERE contribution_id = c.id), c.duration, CASE
     WHEN NOT c.inherit_location THEN {_place("c")}
     WHEN NOT b.inherit_location THEN {_place("b")}
@@ -55,12 +53,13 @@ _TALK_TABLES = """events.contributions c
     LEFT JOIN events.sessions s ON s.id = c.session_id"""
 _AUTHOR = "CASE WHEN NOT u.is_system THEN trim(u.first_name || ' ' || u.last_name) END, affiliation"
 _CONTENT = {
-    "event": """SELECT id, description, start_dt, end_dt, keywords, type
+    "event": """SELECT id, description, start_dt, end_dt, keywords, type, series_id
         FROM events.events WHERE id = ANY(%(ids)s)""",
-    "contribution": f"""SELECT c.id, c.description, c.render_mode, {_TALK_COLUMNS}, c.keywords,
-            (SELECT name FROM events.contribution_types WHERE id = c.type_id)
+    "contribution": f"""SELECT c.id, c.description, c.render_mode, c.code, {_TALK_COLUMNS},
+            c.keywords, (SELECT name FROM events.contribution_types WHERE id = c.type_id)
         FROM {_TALK_TABLES} WHERE c.id = ANY(%(ids)s)""",
-    "subcontribution": f"""SELECT x.id, x.description, x.render_mode, {_TALK_COLUMNS}, x.duration
+    "subcontribution": f"""SELECT x.id, x.description, x.render_mode, x.code, {_TALK_COLUMNS},
+            x.friendly_id, x.duration
         FROM {_TALK_TABLES} JOIN events.subcontributions x ON x.contribution_id = c.id
         WHERE x.id = ANY(%(ids)s)""",
     "attachment": f"""SELECT a.id, a.description, a.modified_dt, {_AUTHOR}, a.link_url,
@@ -70,6 +69,11 @@ _CONTENT = {
     "note": f"""SELECT n.id, n.html, r.created_dt, {_AUTHOR} FROM events.notes n
         LEFT JOIN events.note_revisions r ON r.id = n.current_revision_id
         LEFT JOIN users.users u ON u.id = r.user_id WHERE n.id = ANY(%(ids)s)""",
+    **{
+        kind: f"""SELECT id, type, revision, at, content_type, size, md5, storage_backend,
+            storage_file_id FROM {shown} WHERE id = ANY(%(ids)s)"""
+        for kind, shown in papers.SHOWN.items()
+    },
 }
 
 
@@ -80,6 +84,8 @@ class Setting(NamedTuple):
     place: Sequence[str] = ()
     created: datetime | None = None
     locale: str | None = None
+    label: str | None = None
+    label_message: str = ""
 
 
 class Content:
@@ -92,13 +98,14 @@ class Content:
         """All of each record that is the same for every principal."""
         events = {node.event.id for node in nodes if node.event}
         settings = {row[0]: Setting(*row[1:]) for row in self._database.rows_for(_SETTINGS, events)}
-        self._edited.update(self._database.rows_for(_LAST_EDITS, events))
+        self._edited = dates.last_changes(self._database, nodes)
+        conveners = conveners_of(self._database, nodes)
         by_kind: defaultdict[str, dict[int, Node]] = defaultdict(dict)
         for node in nodes:
             by_kind[node.kind][node.id] = node
         for kind, by_id in by_kind.items():
             read: Callable[..., Fields] = getattr(self, f"_{kind}")
-            linked = kind not in ("attachment", "note")
+            linked = kind in ("event", "contribution", "subcontribution")
             people = people_on(self._database, kind, by_id) if linked else {}
             for number, *row in self._database.rows_for(_CONTENT[kind], by_id):
                 node = by_id[number]
@@ -110,14 +117,18 @@ class Content:
                     continue
                 if number in people:
                     fields["people"] = tuple(people[number])
+                if node.key in conveners:
+                    fields["people"] = (*fields.get("people", ()), *conveners[node.key])
                 fields["language"] = (setting.locale or "").partition("_")[0]
                 yield node, fields
 
     def _event(self, node: Node, setting: Setting, zone: tzinfo, *row: Any) -> Fields:
-        description, start, end, keywords, event_type = row
+        description, start, end, keywords, event_type, series = row
         fields = self._located(node, setting.place, setting, zone)
         fields["extra"]["type_format"] = _EVENT_TYPES[event_type]
         fields["extra"]["listed_up_to"] = _visibility_horizon(node)
+        if series:
+            fields["extra"]["series_id"] = series
         return fields | {
             "description": plain_text(description, HTML),
             "url": f"{self._page(node)}/",
@@ -129,23 +140,28 @@ class Content:
     def _contribution(self, node: Node, setting: Setting, zone: tzinfo, *row: Any) -> Fields:
         *talk, keywords, type_name = row
         fields = self._talk(node, setting, zone, *talk)
-        fields["url"] += "/"
-        fields["keywords"] = tuple(keywords)
+        fields["keywords"] = (*keywords, *fields["keywords"])
         if type_name:
             fields["extra"]["type_format"] = type_name
         return fields
 
     def _subcontribution(self, node: Node, setting: Setting, zone: tzinfo, *row: Any) -> Fields:
-        *talk, own_duration = row
-        fields = self._talk(node, setting, zone, *talk)
+        *talk, own_number, own_duration = row
+        fields = self._talk(node, setting, zone, *talk, part=own_number)
         fields["extra"]["duration"] = own_duration // _MINUTE
         return fields
 
-    def _talk(self, node: Node, setting: Setting, zone: tzinfo, *row: Any) -> Fields:
-        description, render_mode, start, duration, place = row
+    def _talk(self, node: Node, setting: Setting, zone: tzinfo, *row: Any, part: int = 0) -> Fields:
+        description, render_mode, code, number, start, duration, place = row
+        assert node.event
         fields = self._located(node, place or setting.place, setting, zone)
         fields["description"] = plain_text(description, render_mode)
-        fields["url"] = self._page(node)
+        fields["url"] = self._page(node) if part else f"{self._page(node)}/"
+        if node.event.options["is_meeting"] and not node.event.options["published"]:
+            # The talk's own address says "not published", but the meeting's page shows it.
+            numbers = ("sc", number, part) if part else (number,)
+            fields["url"] = f"{self._page(node.event)}/#{slugify(*numbers, node.title, maxlen=30)}"
+        fields["keywords"] = (code,) if code else ()
         fields["extra"]["duration"] = duration // _MINUTE
         if start:
             fields["start"], fields["end"] = _local(start, zone), _local(start + duration, zone)
@@ -165,9 +181,31 @@ class Content:
             "url": f"{self._page(node)}/attachments/{node.parent.id}/{node.id}/{filename}",
             "modified": _local(modified, zone),
             "people": (Person(author, affiliation, "uploader"),) if author else (),
+            "keywords": (node.parent.title,) if node.parent.title else (),
             "file": None if link else File(name, mime_type, size, md5 or stored[1], opener),
             "extra": extra | {"link": link} if link else extra,
         }
+
+    def _paper(self, node: Node, setting: Setting, zone: tzinfo, *row: Any) -> Fields:
+        paper_type, revision, modified, mime_type, size, md5, *stored = row
+        talk, name = node.parent, node.title
+        assert talk
+        assert node.event
+        if node.kind == "paper":
+            page = f"{self._page(node.event)}/papers/{talk.id}/files/{node.id}-"
+        else:
+            name = secure_filename(name, f"file-{node.id}")
+            page = f"{self._page(talk)}/editing/{paper_type}/{revision}/{node.id}/"
+        opener = partial(_open, self._database.app, *stored)
+        return {
+            "title": talk.title,
+            "url": page + quote(name, _SAFE_IN_URL),
+            "modified": _local(modified, zone),
+            "file": File(node.title, mime_type, size, md5 or stored[1], opener),
+            "extra": self._extra(node) | {"type_format": paper_type},
+        }
+
+    _proceedings = _paper
 
     def _note(self, node: Node, setting: Setting, zone: tzinfo, *row: Any) -> Fields:
         html, modified, author, affiliation = row
@@ -184,6 +222,8 @@ class Content:
     def _located(self, node: Node, place: Sequence[str], setting: Setting, zone: tzinfo) -> Fields:
         extra = self._extra(node)
         extra["venue_name"], extra["room_name"], extra["address"] = venue, room, address = place
+        if setting.label:
+            extra["label"], extra["label_message"] = setting.label, setting.label_message
         return {
             "title": node.title,
             "location": ", ".join(filter(None, (room, venue, *address.splitlines()))),

@@ -10,6 +10,8 @@ from sqlalchemy.orm import Session
 
 T = TypeVar("T")
 
+SCHEMA = "plugin_pushsync"
+
 
 class Database:
     """One open transaction."""
@@ -23,7 +25,7 @@ class Database:
         self.cursor.execute(statement, values)
         return self.cursor.fetchall() if self.cursor.description else []
 
-    def rows_for(self, statement: str, ids: Collection[int]) -> list[Any]:
+    def rows_for(self, statement: str, ids: Collection[int | str]) -> list[Any]:
         """The rows of a statement that names `%(ids)s`. With no ids, nothing is asked."""
         # PostgreSQL reads one literal much faster than an ARRAY of many.
         return self.rows(statement, ids=f"{{{','.join(map(str, ids))}}}") if ids else []
@@ -31,6 +33,17 @@ class Database:
     def with_models(self, work: Callable[[], T]) -> T:
         """Run code that uses Indico's models, inside this transaction."""
         return apart(self.app, work, self._connection)
+
+
+def event_setting(module: str, name: str, default: str, event_id: str = "e.id") -> str:
+    """SQL for one of an event's settings, as JSON."""
+    return f"""coalesce((SELECT value FROM events.settings
+        WHERE event_id = {event_id} AND module = '{module}' AND name = '{name}'), '{default}')"""
+
+
+def live_user(user_id: str) -> str:
+    """SQL for a user's grant, or NULL. A deleted user stays in roles and ACLs."""
+    return f"(SELECT 'user:' || id FROM users.users WHERE id = {user_id} AND NOT is_deleted)"
 
 
 def apart(app: Any, work: Callable[[], T], connection: Any = None) -> T:

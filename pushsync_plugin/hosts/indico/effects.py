@@ -1,11 +1,19 @@
 """Which records a change to each of Indico's models can alter, and so which hints it is."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import inspect
 
+from pushsync_plugin.hosts.indico.private import (
+    DESCRIPTION,
+    EVENT_TYPE,
+    PAPERS_TALK,
+    PERSON_LINK_NAME,
+    ROOM_NAME_FORMAT,
+)
 from pushsync_plugin.signals import (
     Hint,
     created,
@@ -25,12 +33,16 @@ MOVE: Effect = (moved, True)
 RIGHTS: Effect = (protection_changed, True)
 MEMBERSHIP: Effect = (membership_changed, False)
 
-SETTINGS: dict[str, dict[str, Effect]] = {
-    "contributions": {"published": RIGHTS},
-    "attachments": {"managers_only": RIGHTS},
-    "sessions": {"coordinators_manage_contributions": RIGHTS},
-    "language": {"default_locale": SHOWN_BENEATH},
-}
+_SETTINGS: list[tuple[str, str, Effect]] = [
+    ("contributions", "published", RIGHTS),
+    ("contributions", "published", SHOWN_BENEATH),  # In a meeting, talks get another address.
+    ("attachments", "managers_only", RIGHTS),
+    ("sessions", "coordinators_manage_contributions", RIGHTS),
+    ("language", "default_locale", SHOWN_BENEATH),
+    ("features", "enabled", RIGHTS),
+    ("paper_reviewing", "hide_accepted", RIGHTS),
+    ("editing", "editable_types", RIGHTS),
+]
 
 
 @dataclass(frozen=True)
@@ -43,11 +55,14 @@ class Watch:
     comes: Effect | None = None
     goes: Effect | None = None
     applies: Callable[[Any], bool] = lambda row: True
-    effects: dict[str, Effect] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        for effect, names in self.attributes.items():
-            self.effects.update(dict.fromkeys(names.split(), effect))
+    @cached_property
+    def names(self) -> dict[Effect, set[str]]:
+        return {effect: set(names.split()) for effect, names in self.attributes.items()}
+
+    @cached_property
+    def watched(self) -> set[str]:
+        return set().union(*self.names.values())
 
     def inserted(self, row: Any) -> Iterator[Hint]:
         return self._hints(row, {self.comes} if self.comes else set())
@@ -61,10 +76,10 @@ class Watch:
         return self.changed(row, changed)
 
     def minds(self, names: set[str]) -> bool:
-        return "is_deleted" in names or not names.isdisjoint(self.effects)
+        return "is_deleted" in names or not names.isdisjoint(self.watched)
 
     def changed(self, row: Any, names: set[str]) -> Iterator[Hint]:
-        effects = {self.effects[name] for name in names if name in self.effects}
+        effects = {effect for effect, causes in self.names.items() if causes & names}
         if "is_deleted" in names and self.goes == _GONE:
             effects.add(_GONE if row.is_deleted else (created, True))
         return self._hints(row, effects)
@@ -87,11 +102,17 @@ def _has_changed(state: Any, name: str) -> bool:
 
 
 _GONE: Effect = (deleted, True)
-_PLACE = "inherit_location own_room_id own_venue_id own_room_name own_venue_name own_address"
+_OWN_PLACE = "own_room_id own_venue_id own_room_name own_venue_name own_address"
+_PLACE = f"inherit_location {_OWN_PLACE}"
 _NAME = "first_name last_name affiliation"
-_LINK = "person_id _first_name _last_name _affiliation display_order is_speaker author_type"
-_ENTRY = """type full_access permissions user_id local_group_id multipass_group_provider
-    multipass_group_name email event_role_id category_role_id registration_form_id"""
+_LINK = f"person_id {PERSON_LINK_NAME} display_order"
+_REVIEWERS = "paper_judges paper_content_reviewers paper_layout_reviewers"
+_READER = """type user_id local_group_id multipass_group_provider multipass_group_name
+    category_role_id"""
+_MANAGER = f"{_READER} full_access permissions"
+_IN_EVENT = "event_role_id registration_form_id"
+_EVENT_MANAGER = f"{_MANAGER} {_IN_EVENT} email"
+_NETWORK = "ip_network_group_id"
 
 
 def _object(kind: str, attributes: dict[Effect, str]) -> list[Watch]:
@@ -119,25 +140,30 @@ WATCHES: dict[str, list[Watch]] = {
     "Event": _object(
         "event",
         {
-            OWN: "_description start_dt end_dt keywords _type",
-            SHOWN_BENEATH: f"title timezone {_PLACE}",
+            OWN: f"{DESCRIPTION} start_dt end_dt keywords series_id",
+            SHOWN_BENEATH: f"title timezone label_id label_message {EVENT_TYPE} {_OWN_PLACE}",
             MOVE: "category_id",
-            RIGHTS: "protection_mode visibility subcontrib_speakers_can_submit",
+            RIGHTS: f"""protection_mode visibility subcontrib_speakers_can_submit access_key
+                {EVENT_TYPE}""",
         },
     ),
     "Session": _object("session", {SHOWN_BENEATH: f"title {_PLACE}", RIGHTS: "protection_mode"}),
     "Contribution": _object(
         "contribution",
         {
-            OWN: "_description render_mode keywords type_id",
+            OWN: f"{DESCRIPTION} render_mode keywords type_id code protection_mode",
             SHOWN_BENEATH: f"title duration session_block_id {_PLACE}",
             MOVE: "session_id",
-            RIGHTS: "protection_mode",
+            RIGHTS: f"protection_mode abstract_id {_REVIEWERS}",
         },
     ),
     "SubContribution": _object(
         "subcontribution",
-        {OWN: "_description render_mode duration", SHOWN_BENEATH: "title", MOVE: "contribution_id"},
+        {
+            OWN: f"{DESCRIPTION} render_mode duration code",
+            SHOWN_BENEATH: "title",
+            MOVE: "contribution_id",
+        },
     ),
     "Attachment": _object(
         "attachment",
@@ -151,41 +177,62 @@ WATCHES: dict[str, list[Watch]] = {
     "AttachmentFolder": _object(
         "folder",
         {
+            SHOWN_BENEATH: "title",
             MOVE: "category_id linked_event_id session_id contribution_id subcontribution_id",
             RIGHTS: "protection_mode is_hidden is_always_visible",
         },
     ),
     "AttachmentFile": _part("attachment", "attachment_id", OWN, "filename content_type md5"),
-    "CategoryPrincipal": _part("category", "category_id", RIGHTS, _ENTRY),
-    "EventPrincipal": _part("event", "event_id", RIGHTS, _ENTRY),
-    "SessionPrincipal": _part("session", "session_id", RIGHTS, _ENTRY),
-    "ContributionPrincipal": _part("contribution", "contribution_id", RIGHTS, _ENTRY),
-    "AttachmentFolderPrincipal": _part("folder", "folder_id", RIGHTS, _ENTRY),
-    "AttachmentPrincipal": _part("attachment", "attachment_id", RIGHTS, _ENTRY),
-    "EventSetting": [
-        watch
-        for module, names in SETTINGS.items()
-        for name, effect in names.items()
-        for watch in _setting(module, name, effect)
-    ],
+    "CategoryPrincipal": _part("category", "category_id", RIGHTS, f"{_MANAGER} {_NETWORK}"),
+    "EventPrincipal": _part("event", "event_id", RIGHTS, f"{_EVENT_MANAGER} {_NETWORK}"),
+    "SessionPrincipal": _part("session", "session_id", RIGHTS, _EVENT_MANAGER),
+    "ContributionPrincipal": _part("contribution", "contribution_id", RIGHTS, _EVENT_MANAGER),
+    "AttachmentFolderPrincipal": _part("folder", "folder_id", RIGHTS, f"{_READER} {_IN_EVENT}"),
+    "AttachmentPrincipal": _part("attachment", "attachment_id", RIGHTS, f"{_READER} {_IN_EVENT}"),
+    "EventSetting": [watch for setting in _SETTINGS for watch in _setting(*setting)],
     "TimetableEntry": _part("contribution", "contribution_id", SHOWN_BENEATH, "start_dt"),
     "EventPersonLink": _part("event", "event_id", OWN, _LINK),
     # Speakers see their own talks before the list is published.
-    "ContributionPersonLink": _part("contribution", "contribution_id", RIGHTS, _LINK),
-    "SubContributionPersonLink": _part("subcontribution", "subcontribution_id", RIGHTS, _LINK),
+    "ContributionPersonLink": [
+        *_part("contribution", "contribution_id", OWN, f"{_LINK} is_speaker author_type"),
+        *_part("contribution", "contribution_id", RIGHTS, "person_id"),
+    ],
+    "SubContributionPersonLink": [
+        *_part("subcontribution", "subcontribution_id", OWN, _LINK),
+        *_part("subcontribution", "subcontribution_id", RIGHTS, "person_id"),
+    ],
+    "SessionBlockPersonLink": _part("session_block", "session_block_id", SHOWN_BENEATH, _LINK),
+    "PaperRevision": _part("contribution", PAPERS_TALK, RIGHTS, "state"),
+    "PaperFile": _part("paper", "id", RIGHTS, "revision_id file_type_id"),
+    "Editable": _part(
+        "contribution", "contribution_id", RIGHTS, "published_revision_id is_deleted"
+    ),
+    "EditingRevisionFile": _part("proceedings", "file_id", RIGHTS, "file_type_id"),
+    "PaperFileType": [Watch("event", {RIGHTS: "publishable"}, "event_id")],
+    "EditingFileType": [Watch("event", {RIGHTS: "publishable"}, "event_id")],
+    "Abstract": [Watch("abstract", {RIGHTS: "submitter_id"})],
+    "EventLabel": [Watch("label", {SHOWN_BENEATH: "title"})],
     "EventPerson": [Watch("person", {OWN: _NAME, RIGHTS: "user_id"})],
-    "SessionBlock": [Watch("session", {SHOWN_BENEATH: _PLACE}, "session_id")],
+    "SessionBlock": [Watch("session", {SHOWN_BENEATH: _PLACE}, "session_id", goes=SHOWN_BENEATH)],
     "ContributionType": [Watch("contribution_type", {OWN: "name"})],
     "Room": [Watch("room", {SHOWN_BENEATH: "building floor number site verbose_name location_id"})],
-    "Location": [Watch("venue", {SHOWN_BENEATH: "name _room_name_format"})],
+    "Location": [Watch("venue", {SHOWN_BENEATH: f"name {ROOM_NAME_FORMAT}"})],
     "EventRole": [Watch("event_role", {RIGHTS: "members"})],
     "CategoryRole": [Watch("category_role", {RIGHTS: "members"})],
     "UserEmail": _part("email", "email", RIGHTS, "user_id is_user_deleted"),
     "User": [
         Watch("author", {OWN: _NAME}),
+        Watch("account", {RIGHTS: "is_deleted"}),
         Watch("user", {MEMBERSHIP: "is_admin is_blocked is_deleted local_groups"}, goes=MEMBERSHIP),
     ],
     "LocalGroup": [Watch("group", {MEMBERSHIP: "members"}, goes=MEMBERSHIP)],
     "Registration": _part("user", "user_id", MEMBERSHIP, "state is_deleted"),
     "RegistrationForm": [Watch("registration_form", {MEMBERSHIP: "is_deleted"})],
 }
+
+
+def roles_of(user: Any) -> Iterator[Hint]:
+    """A user's row takes their memberships with it, so the relay could no longer find these."""
+    for kind, roles in (("event_role", user.event_roles), ("category_role", user.category_roles)):
+        for role in roles:
+            yield Hint(protection_changed.name, f"{kind}:{role.id}", True)

@@ -33,6 +33,7 @@ class IndicoHost(Host):
         self._base_url = config.BASE_URL.rstrip("/")
         self.identity = f"{self._base_url} (database {engine.url.database})"
         self.timezone = ZoneInfo(config.DEFAULT_TIMEZONE)
+        self.language = config.DEFAULT_LOCALE.partition("_")[0]
         # Indico empties its cache and temporary folders by itself.
         self.data_dir = Path(data_dir or Path(config.CACHE_DIR).parent / "pushsync")
         self.callback_url = f"{self._base_url}{PUBLIC_PATH}/callback"

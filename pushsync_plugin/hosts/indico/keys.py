@@ -3,21 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from urllib.parse import urlsplit
 
-RECORD_KINDS = ("event", "contribution", "subcontribution", "attachment", "note")
+SEARCHED_BY_INDICO = ("event", "contribution", "subcontribution", "attachment", "note")
+PAPER_KINDS = ("paper", "proceedings")
+RECORD_KINDS = (*SEARCHED_BY_INDICO, *PAPER_KINDS)
 
 _KEY = re.compile(r"([a-z_]+):(0|[1-9][0-9]{0,9})")
 _LARGEST_ID = 2**31 - 1
-_PAGES = {
-    "attachment": re.compile(r"/(?:event|category)/\d+/(?:.+/)?attachments/\d+/(\d+)/"),
-    "note": re.compile(r"/note/(\d+)"),
-    "subcontribution": re.compile(r"/event/\d+/.*\bsubcontributions/(\d+)"),
-    "contribution": re.compile(r"/event/\d+/.*\bcontributions/(\d+)"),
-    "session": re.compile(r"/event/\d+/.*\bsessions/(\d+)"),
-    "event": re.compile(r"/event/(\d+)"),
-    "category": re.compile(r"/category/(\d+)"),
-}
 
 
 def split_key(key: str) -> tuple[str, int]:
@@ -31,9 +23,3 @@ def ids_by_kind(keys: Iterable[str]) -> defaultdict[str, set[int]]:
     for kind, number in map(split_key, keys):
         ids[kind].add(number)
     return ids
-
-
-def key_in_url(url: str) -> str | None:
-    path = urlsplit(url).path
-    found = (f"{kind}:{match[1]}" for kind, page in _PAGES.items() if (match := page.search(path)))
-    return next(found, None)

@@ -13,7 +13,7 @@ from pushsync_plugin.errors import PushSyncError, UsageError
 from pushsync_plugin.hosts.indico import outbox
 from pushsync_plugin.hosts.indico.database import apart
 from pushsync_plugin.hosts.indico.host import IndicoHost
-from pushsync_plugin.hosts.indico.keys import RECORD_KINDS, split_key
+from pushsync_plugin.hosts.indico.keys import SEARCHED_BY_INDICO, split_key
 from pushsync_plugin.records import EVERYTHING
 from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.signals import Hint, protection_changed
@@ -21,7 +21,7 @@ from pushsync_plugin.signals import Hint, protection_changed
 _AGENT = "(SELECT id FROM plugin_livesync.agents WHERE backend_name = 'citadel')"
 _TASK = "indico_livesync.task.scheduled_update"
 _AT_ONCE = 10_000
-# The id map's entry types count from 1 in the order of RECORD_KINDS.
+# The id map's entry types count from 1 in the order of SEARCHED_BY_INDICO.
 _ID_COLUMNS = ("event_id", "contrib_id", "subcontrib_id", "attachment_id", "note_id")
 _ID_MAP = f"""SELECT m.id, entry_type, coalesce({", ".join(f"m.{each}" for each in _ID_COLUMNS)}),
         concat(citadel_id, ':' || f.md5)
@@ -29,7 +29,7 @@ _ID_MAP = f"""SELECT m.id, entry_type, coalesce({", ".join(f"m.{each}" for each 
     WHERE m.id > %(after)s ORDER BY m.id LIMIT {_AT_ONCE}"""
 _MAP_IDS = f"""INSERT INTO plugin_citadel.id_map (citadel_id, entry_type, {", ".join(_ID_COLUMNS)})
     VALUES %s ON CONFLICT DO NOTHING"""
-_QUEUED_KINDS = ("category", "session", *RECORD_KINDS)
+_QUEUED_KINDS = ("category", "session", *SEARCHED_BY_INDICO)
 _QUEUE = f"""SELECT DISTINCT coalesce({", ".join(f"'{k}:' || {k}_id" for k in _QUEUED_KINDS)})
     FROM plugin_livesync.queues WHERE NOT processed AND agent_id IN {_AGENT}"""
 
@@ -135,7 +135,7 @@ def _id_map(host: IndicoHost) -> Iterator[tuple[str, str]]:
             return
         after = rows[-1][0]
         for _, entry_type, number, remote_id in rows:
-            yield f"{RECORD_KINDS[entry_type - 1]}:{number}", remote_id
+            yield f"{SEARCHED_BY_INDICO[entry_type - 1]}:{number}", remote_id
 
 
 def hand_back(host: IndicoHost, name: str) -> int:
@@ -172,7 +172,7 @@ def hand_back(host: IndicoHost, name: str) -> int:
 
 def _id_map_row(key: str, citadel_id: str | None) -> tuple[Any, ...] | None:
     kind, number = split_key(key)
-    if kind not in RECORD_KINDS:
+    if kind not in SEARCHED_BY_INDICO:
         return None
-    ids = (number if each == kind else None for each in RECORD_KINDS)
-    return citadel_id, RECORD_KINDS.index(kind) + 1, *ids
+    ids = (number if each == kind else None for each in SEARCHED_BY_INDICO)
+    return citadel_id, SEARCHED_BY_INDICO.index(kind) + 1, *ids

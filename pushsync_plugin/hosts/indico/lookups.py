@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pushsync_plugin.hosts.indico.database import Database
 from pushsync_plugin.hosts.indico.keys import split_key
+from pushsync_plugin.hosts.indico.papers import REVIEWER_TABLES
 from pushsync_plugin.hosts.indico.tree import ACL_TABLES, kinds_naming
 from pushsync_plugin.signals import Hint
 
@@ -36,8 +37,23 @@ def _held_at(source: str, join: str = "") -> list[str]:
     ]
 
 
+_EDITED_FILES = """event_editing.editables e
+    JOIN event_editing.revisions r ON r.editable_id = e.id
+    JOIN event_editing.revision_files f ON f.revision_id = r.id"""
+
 # In this order, since one kind leads to the next.
 _LOOKUPS = {
+    "account": [
+        *_in_acls("user", "user_id"),
+        _find("event_role", "role_id", "events.role_members", "user_id"),
+        _find("category_role", "role_id", "categories.role_members", "user_id"),
+        _find("person", "id", "events.persons", "user_id"),
+        _find("abstract", "id", "event_abstracts.abstracts", "submitter_id"),
+        *(
+            _find("contribution", "contribution_id", f"event_paper_reviewing.{table}", "user_id")
+            for table in REVIEWER_TABLES
+        ),
+    ],
     "email": _in_acls("email", "email"),
     "event_role": _in_acls("event_role", "event_role_id"),
     "category_role": _in_acls("category_role", "category_role_id"),
@@ -50,12 +66,17 @@ _LOOKUPS = {
     ],
     "person": [
         _find(kind, f"{kind}_id", f"events.{kind}_person_links", "person_id")
-        for kind in ("event", "contribution", "subcontribution")
+        for kind in ("event", "contribution", "subcontribution", "session_block")
     ],
+    "session_block": [_find("session", "session_id", "events.session_blocks", "id")],
+    "label": [_find("event", "id", "events.events", "label_id")],
+    "abstract": [_find("contribution", "id", "events.contributions", "abstract_id")],
     "contribution_type": [_find("contribution", "id", "events.contributions", "type_id")],
     "contribution": [
         _find("subcontribution", "id", "events.subcontributions", "contribution_id"),
         *_material_of("contribution_id"),
+        _find("paper", "id", "event_paper_reviewing.files", "contribution_id"),
+        _find("proceedings", "file_id", _EDITED_FILES, "contribution_id"),
     ],
     "subcontribution": _material_of("subcontribution_id"),
     "folder": [_find("attachment", "id", "attachments.attachments", "folder_id")],
@@ -88,5 +109,6 @@ def resolve(database: Database, noted: Sequence[tuple[float, Hint]]) -> list[tup
         if statements and (sources := open_hints[kind]):
             for source, key in database.rows(" UNION ".join(statements), ids=list(sources)):
                 for at, hint in sources[source]:
-                    add(at, hint._replace(key=key))
+                    # Conveners are named on what lies beneath their session.
+                    add(at, hint._replace(key=key, deep=hint.deep or kind == "session_block"))
     return [(at, hint) for hint, at in resolved.items()]

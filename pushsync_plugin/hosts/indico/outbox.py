@@ -6,11 +6,11 @@ from typing import Any
 
 from psycopg2.errors import LockNotAvailable
 
-from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico import dates
+from pushsync_plugin.hosts.indico.database import SCHEMA, Database
 from pushsync_plugin.hosts.indico.lookups import resolve
 from pushsync_plugin.signals import Hint
 
-SCHEMA = "plugin_pushsync"
 TABLE = f"{SCHEMA}.outbox"
 CREATE = f"""CREATE TABLE {TABLE} (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -60,6 +60,7 @@ def take(database: Database, limit: int) -> list[tuple[float, Hint]]:
     for start in range(limit, len(taken), _PUT_BACK_IN_ROWS_OF):
         times, hints = zip(*taken[start : start + _PUT_BACK_IN_ROWS_OF], strict=True)
         database.rows(_PUT_BACK, at=min(times), hints=json.dumps(hints))
+    dates.note(database, taken[:limit])
     return taken[:limit]
 
 

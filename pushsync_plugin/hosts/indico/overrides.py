@@ -1,33 +1,23 @@
 """Where another plugin has a say in access, Indico itself is asked about each object."""
 
-from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from indico.core import signals
 from indico.core.db import db
 from indico.util.signals import values_from_signal
-from sqlalchemy.exc import DBAPIError
 
-from pushsync_plugin.errors import describe
-from pushsync_plugin.hosts.indico.keys import ids_by_kind, split_key
+from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico.models import MODELS, ask_each, owner_of, user_of
 from pushsync_plugin.hosts.indico.rights import ADMINISTRATOR, Access
 from pushsync_plugin.records import Failure
 
-_MODELS = {
-    "category": "Category",
-    "event": "Event",
-    "session": "Session",
-    "contribution": "Contribution",
-    "subcontribution": "SubContribution",
-    "attachment": "Attachment",
-    "note": "EventNote",
-}
 # It grants only to a request from a listed network.
 _HARMLESS = "indico.modules.networks"
 
 
 def access_is_overridden() -> bool:
-    senders = [getattr(db.m, name) for name in (*_MODELS.values(), "AttachmentFolder")]
+    senders = [getattr(db.m, name) for name in (*MODELS.values(), "AttachmentFolder")]
     return any(
         getattr(receiver, "__module__", None) != _HARMLESS
         for signal in (signals.acl.can_access, signals.acl.can_manage)
@@ -37,28 +27,16 @@ def access_is_overridden() -> bool:
 
 
 def ask_indico(
-    by_rows: dict[str, Access], principal: str
+    database: Database, by_rows: dict[str, Access], principal: str
 ) -> dict[str, tuple[Access, bool | None] | Failure]:
     """For each key its corrected Access and, for a user, what `can_access` says of that user."""
-    kind, number = split_key(principal)
-    user = db.m.User.get(number) if kind == "user" else None
-    answers: dict[str, tuple[Access, bool | None] | Failure] = {}
-    for key, thing in _objects(list(by_rows)):
-        try:
-            verdict = _can_access(thing, user) if user else None
-            answers[key] = _corrected(thing, by_rows[key]), verdict
-        except (DBAPIError, OSError):
-            raise
-        except Exception as error:
-            answers[key] = Failure(f"A plugin's access check failed: {describe(error)}")
-    return answers
+    user = cache(lambda: user_of(principal))
 
+    def ask(key: str, thing: Any) -> tuple[Access, bool | None]:
+        thing = owner_of(thing)
+        return _corrected(thing, by_rows[key]), _can_access(thing, user()) if user() else None
 
-def _objects(keys: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    for kind, ids in ids_by_kind(keys).items():
-        model = getattr(db.m, _MODELS[kind])
-        for thing in model.query.filter(model.id.in_(ids)).all():
-            yield f"{kind}:{thing.id}", thing.object if kind == "note" else thing
+    return ask_each(database, by_rows, ask, "A plugin's access check failed")
 
 
 def _can_access(thing: Any, user: Any) -> bool:

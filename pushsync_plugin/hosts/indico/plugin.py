@@ -7,8 +7,10 @@ from indico.core import signals
 from indico.core.db import db
 from indico.core.plugins import IndicoPlugin, PluginCategory
 
+from pushsync_plugin.hosts.indico import private
 from pushsync_plugin.hosts.indico.capture import Capture
 from pushsync_plugin.hosts.indico.commands import indico_commands
+from pushsync_plugin.hosts.indico.effects import WATCHES
 from pushsync_plugin.hosts.indico.host import IndicoHost
 from pushsync_plugin.hosts.indico.logs import route_logs
 from pushsync_plugin.hosts.indico.pages import blueprint
@@ -30,11 +32,20 @@ class PushSyncPlugin(IndicoPlugin):
         app = app_ctx.app
         self.host = IndicoHost(app, db.engine, self.plugin_config.DATA_DIR)
         self._capture = Capture(app, db.engine)
+        self.connect(signals.core.app_created, self._check_indico)
         self.connect(signals.plugin.cli, self._commands)
         self.connect(signals.core.import_tasks, self._import_tasks)
 
     def get_blueprints(self) -> Any:
         return blueprint
+
+    def _check_indico(self, app: Any, **_: Any) -> None:
+        private.check(
+            {
+                model: [name for watch in watches for name in (watch.column, *watch.watched)]
+                for model, watches in WATCHES.items()
+            }
+        )
 
     def _commands(self, sender: Any, **_: Any) -> Any:
         return indico_commands(self.host)

@@ -10,7 +10,7 @@ from indico.modules.users.models.users import User
 
 from pushsync_plugin.hosts.indico.database import Database
 from pushsync_plugin.hosts.indico.keys import split_key
-from pushsync_plugin.hosts.indico.rights import ADMINISTRATOR, EVERYBODY, Audience
+from pushsync_plugin.hosts.indico.rights import ADMINISTRATOR, EVERYBODY, LOGGED_IN, Audience
 from pushsync_plugin.hosts.indico.tree import ACL_TABLES
 
 _MEMBERSHIPS = """
@@ -41,7 +41,7 @@ def grants_of(database: Database, principal: str) -> Audience | None:
     if kind == "user":
         return database.with_models(lambda: _user_grants(database, number))
     if database.with_models(lambda: _is_group(database, principal)):
-        return EVERYBODY | {principal}
+        return EVERYBODY | {LOGGED_IN, principal}
     return None
 
 
@@ -79,7 +79,7 @@ def _user_grants(database: Database, user_id: int) -> Audience | None:
         return EVERYBODY
     memberships = database.rows(_MEMBERSHIPS, id=user_id, groups=config.LOCAL_GROUPS)
     return EVERYBODY.union(
-        [f"user:{user_id}"],
+        [LOGGED_IN, f"user:{user_id}"],
         [ADMINISTRATOR] if is_admin else [],
         (grant for (grant,) in memberships),
         _external_groups(database, user_id),

@@ -8,16 +8,21 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pushsync_plugin.hosts.indico.tree import INHERITING, PROTECTED, PUBLIC_MODE, Node
-from pushsync_plugin.records import PUBLIC
+from pushsync_plugin.records import PUBLIC, Audiences
 
 Audience = frozenset[str]
 
 EVERYBODY = frozenset(PUBLIC)
 NOBODY: Audience = frozenset()
 ADMINISTRATOR = "administrator"
-"""A grant that is never listed among the readers."""
+LOGGED_IN = "logged_in"
+ALL_ATTACHMENTS = "network:attachments"
+"""A visitor has it in a network to which Indico opens every attachment."""
 
 _ADMINISTRATORS = frozenset({ADMINISTRATOR})
+_ALL_USERS = frozenset({LOGGED_IN})
+_READERS = ("user:", "group:", "registration_form:")
+"""Other grants are in `audiences` only: they belong to a request, or would be in every record."""
 
 
 class Access(NamedTuple):
@@ -36,7 +41,16 @@ class Access(NamedTuple):
         audiences = self.by_acl + self.by_page
         if not audiences:
             return PUBLIC
-        return tuple(sorted(frozenset.intersection(*audiences) - _ADMINISTRATORS))
+        # Whoever is a user or in a group is logged in.
+        named = [each for each in audiences if each != _ALL_USERS] or [NOBODY]
+        return tuple(sorted(g for g in frozenset.intersection(*named) if g.startswith(_READERS)))
+
+    def audiences(self) -> Audiences:
+        """The exact rule, without any audience that a narrower one implies."""
+        required = {*self.by_acl, *self.by_page}
+        narrowest = [each for each in required if not any(other < each for other in required)]
+        exact = tuple(sorted(tuple(sorted(each)) for each in narrowest))
+        return () if exact == (self.readers(),) else exact
 
 
 def _all_of(*audiences: Audience) -> tuple[Audience, ...]:
@@ -49,9 +63,28 @@ def _either(audience: Audience, more: Iterable[str]) -> Audience:
 
 def needs_speakers(node: Node) -> bool:
     """Whether it matters which users are linked to this contribution or subcontribution."""
-    return node.kind == "subcontribution" or (
-        node.kind == "contribution" and not _options(node)["published"]
-    )
+    return node.kind == "subcontribution" or (node.kind == "contribution" and _is_draft(node))
+
+
+def restriction_of(node: Node) -> str | None:
+    """What hides the object besides protection and ACLs, in words."""
+    if node.kind == "attachment" and node.parent and node.parent.options[0]:
+        return "Its folder is always hidden."
+    if not node.event:
+        return None
+    if node.event.options["visibility"] == 0:
+        return "Its event is invisible to all but its managers."
+    places = (*node.ancestors, node.key)
+    if _is_draft(node) and any(key.startswith(("session:", "contribution:")) for key in places):
+        return "The contributions of its event are not published."
+    if node.kind == "paper" and node.options is not None:
+        return "Its event hides accepted papers."
+    return "Indico gives proceedings only to users." if node.kind == "proceedings" else None
+
+
+def _is_draft(node: Node) -> bool:
+    """A meeting's page shows its timetable, even if it was never published as a conference's."""
+    return not (_options(node)["published"] or _options(node)["is_meeting"])
 
 
 def _options(node: Node) -> Mapping[str, object]:
@@ -89,6 +122,8 @@ class Rights:
             audience = self._managers[node.key]
         else:
             audience = _ADMINISTRATORS
+        if node.kind == "event" and node.options["has_access_key"]:
+            audience = _either(audience, [f"access_key:{node.id}"])
         if node.kind == "attachment" and node.mode == INHERITING:
             audience = _either(audience, self._uploaders(_linked_object(node)))
         return _either(audience, (entry.grant for entry in node.acl)) if node.acl else audience
@@ -123,27 +158,47 @@ class Rights:
         hidden, always_visible = folder.options
         if hidden:
             return (NOBODY,)
+        if node.mode != INHERITING:
+            audience |= self._uploaders(linked)
+        folder_audience = EVERYBODY if always_visible else self._audiences[folder.key]
         return _all_of(
-            audience if node.mode == INHERITING else audience | self._uploaders(linked),
+            _either(audience, [ALL_ATTACHMENTS]),
             self._audiences[linked.key],
-            EVERYBODY if always_visible else self._audiences[folder.key],
+            _either(folder_audience, [ALL_ATTACHMENTS]),
         )
 
     def _page_rule(self, node: Node) -> tuple[Audience, ...]:
-        """Event.can_display, and the contribution pages' check for an unpublished list."""
+        """Event.can_display, and what the timetable and the talks' pages ask of a draft."""
         event, parent = node.event, node.parent
         if event is None:
             return ()
         inherited = self.access[parent.key].by_page if parent else ()
         if node is event:
             return (self._managers[event.key],) if event.options["visibility"] == 0 else ()
-        if event.options["published"] or node.kind not in ("contribution", "subcontribution"):
+        if node.kind == "proceedings":
+            return (*inherited, _ALL_USERS)
+        if node.kind == "paper":
+            return (*inherited, *self._paper_rule(node))
+        if node.kind not in ("session", "contribution", "subcontribution") or not _is_draft(node):
             return inherited
+        if node.kind == "session":
+            return (*inherited, self._managers[event.key])
         speakers = self._speakers.get(node.key, ())
         if node.kind == "subcontribution":
             return (*inherited[:-1], inherited[-1].union(speakers))
         editors = self._managers[event.key].union(_permitted(event, "contributions"))
-        return (*inherited, editors.union(speakers))
+        return (*self.access[event.key].by_page, editors.union(speakers))
+
+    def _paper_rule(self, node: Node) -> tuple[Audience, ...]:
+        """RHDownloadPaperFile, and the talk's page while accepted papers are hidden."""
+        event, talk, insiders = node.event, node.parent, node.options
+        assert event
+        assert talk
+        shown_to = EVERYBODY
+        if insiders is not None:
+            owners = [entry.grant for entry in talk.acl if entry.full_access]
+            shown_to = self._managers[event.key].union(insiders, owners, _permitted(talk, "submit"))
+        return _all_of(self._audiences[event.key], shown_to)
 
 
 def _permitted(node: Node, permission: str) -> list[str]:

@@ -1,39 +1,70 @@
 """Indico at one moment."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
 from pushsync_plugin.host import Snapshot
-from pushsync_plugin.hosts.indico import principals, walk
+from pushsync_plugin.hosts.indico import addresses, hooks, models, principals, walk
 from pushsync_plugin.hosts.indico.content import Content
 from pushsync_plugin.hosts.indico.database import Database
-from pushsync_plugin.hosts.indico.keys import RECORD_KINDS, key_in_url
+from pushsync_plugin.hosts.indico.keys import RECORD_KINDS
 from pushsync_plugin.hosts.indico.overrides import access_is_overridden, ask_indico
 from pushsync_plugin.hosts.indico.people import users_linked_to
-from pushsync_plugin.hosts.indico.rights import EVERYBODY, Access, Audience, Rights, needs_speakers
+from pushsync_plugin.hosts.indico.rights import (
+    EVERYBODY,
+    Access,
+    Audience,
+    Rights,
+    needs_speakers,
+    restriction_of,
+)
 from pushsync_plugin.hosts.indico.tree import Node, Tree
-from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Ancestor, Facts, Failure, Page, Record
+from pushsync_plugin.records import (
+    ANONYMOUS,
+    EVERYTHING,
+    Ancestor,
+    Audiences,
+    Facts,
+    Failure,
+    Page,
+    Record,
+)
 
 _NODES_KEPT = 30_000
 """More than the largest batch has, so only a snapshot that serves many batches forgets."""
-_NOTE_ON = """SELECT 'note:' || id FROM events.notes WHERE NOT is_deleted AND {}_id = %(id)s"""
 
 
 class Verdict(NamedTuple):
     readable: bool
     readers: tuple[str, ...]
+    audiences: Audiences
 
 
 class IndicoSnapshot(Snapshot):
     rights_alter_content = False
+    shows_all_ancestors = True
+    loads_at_once = 250
+    extra_parts: ClassVar = {
+        "location": ("venue_name", "room_name", "address"),
+        "path": ("listed_up_to",),
+        "url": ("site", "link"),
+        "end": ("duration",),
+    }
 
     def __init__(self, database: Database, base_url: str) -> None:
         self._database = database
         self._base_url = base_url
         self._grants: dict[str, Audience | None] = {ANONYMOUS: EVERYBODY, EVERYTHING: EVERYBODY}
         self._forget()
+
+    def grants(self, principal: str) -> frozenset[str]:
+        if principal == EVERYTHING:
+            return EVERYBODY | {EVERYTHING}
+        return self._grants_of(principal) or EVERYBODY
 
     def standing(self, principal: str) -> str | None:
         grants = self._grants_of(principal)
@@ -44,15 +75,23 @@ class IndicoSnapshot(Snapshot):
         verdicts = self._judge(principal)
         hidden: dict[tuple[str, ...], tuple[str, ...]] = {}
         facts: dict[str, Facts | Failure] = {}
+        vetoes = hooks.answers(hooks.veto, self._database, nodes)
         for node in nodes:
-            verdict, ancestors = verdicts[node.key], node.ancestors
+            verdict, veto, ancestors = verdicts[node.key], vetoes.get(node.key), node.ancestors
             if isinstance(verdict, Failure):
                 facts[node.key] = verdict
                 continue
             if ancestors not in hidden:
                 hidden[ancestors] = tuple(key for key in ancestors if not _reads(verdicts[key]))
-            record_type = node.kind if node.kind in RECORD_KINDS else None
-            facts[node.key] = Facts(record_type, ancestors, *verdict, hidden[ancestors])
+            readable, readers, audiences = verdict
+            if readable and isinstance(veto, Failure):
+                facts[node.key] = veto
+                continue
+            # What is vetoed stays the container of what lies beneath it.
+            record_type = node.kind if node.kind in RECORD_KINDS and not veto else None
+            facts[node.key] = Facts(
+                record_type, ancestors, readable, readers, hidden[ancestors], None, audiences
+            )
         return facts
 
     def load(self, keys: Sequence[str], principal: str) -> Mapping[str, Record | Failure]:
@@ -72,9 +111,34 @@ class IndicoSnapshot(Snapshot):
                     path = tuple(Ancestor(each.key, each.title, each.kind) for each in shown)
                     paths[node.ancestors] = path
                 records[node.key] = Record(
-                    node.key, node.kind, path=path, readers=verdict.readers, **fields
+                    node.key,
+                    node.kind,
+                    path=path,
+                    readers=verdict.readers,
+                    audiences=verdict.audiences,
+                    **fields,
                 )
+        for key, added in hooks.answers(hooks.extra_fields, self._database, nodes).items():
+            if isinstance(added, Failure):
+                records[key] = added
+            elif isinstance(record := records[key], Record):
+                records[key] = replace(record, extra=dict(ChainMap(dict(record.extra), *added)))
         return records
+
+    def verify(self, keys: Sequence[str], principal: str) -> Mapping[str, bool]:
+        """Indico can be asked about a user or a stranger, but not about a group."""
+        if principal != ANONYMOUS and not principal.startswith("user:"):
+            return {}
+        can_log_in = principal in self.grants(principal)
+
+        def ask() -> dict[str, bool]:
+            user = models.user_of(principal) if can_log_in else None
+            return {key: bool(models.is_shown(each, user)) for key, each in models.objects(keys)}
+
+        return self._database.with_models(ask)
+
+    def restriction(self, key: str) -> str | None:
+        return next(map(restriction_of, self._nodes([key])), None)
 
     def walk(self, root: str | None, cursor: Any, limit: int) -> Page:
         roots = [None] if root is None else self._nodes([root])
@@ -91,14 +155,7 @@ class IndicoSnapshot(Snapshot):
         return RECORD_KINDS
 
     def key_for_url(self, url: str) -> str | None:
-        key = key_in_url(url) if url.startswith((f"{self._base_url}/", "/")) else None
-        for node in self._nodes([key] if key else []):
-            if node.event and node.kind != "note" and url.rstrip("/").endswith("/note"):
-                column = "linked_event" if node.kind == "event" else node.kind
-                notes = self._database.rows(_NOTE_ON.format(column), id=node.id)
-                return notes[0][0] if notes else None
-            return key
-        return None
+        return addresses.key_for_url(self._database, self._base_url, url)
 
     def _forget(self) -> None:
         self._tree = Tree(self._database)
@@ -133,11 +190,13 @@ class IndicoSnapshot(Snapshot):
                 readable = access.admits(grants)
             else:
                 readable = can_access and access._replace(by_acl=()).admits(grants)
-            return Verdict(readable or principal == EVERYTHING, access.readers())
+            return Verdict(
+                readable or principal == EVERYTHING, access.readers(), access.audiences()
+            )
 
         if waiting and access_is_overridden():
             asking_as = principal if principal in grants else ANONYMOUS
-            answers = self._database.with_models(lambda: ask_indico(waiting, asking_as))
+            answers = ask_indico(self._database, waiting, asking_as)
             for key, answer in answers.items():
                 verdicts[key] = answer if isinstance(answer, Failure) else judge(*answer)
         else:

@@ -13,15 +13,15 @@ from relstorage.storage import RelStorage
 from ZODB import DB
 
 from pushsync_plugin.errors import PushSyncError
-from pushsync_plugin.hosts.indico import outbox
-from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico import dates, outbox
+from pushsync_plugin.hosts.indico.database import SCHEMA, Database
 
 Transactions = Callable[[], AbstractContextManager[Database]]
 
 _APPLICATION = "pushsync"
 _PATIENCE = 90
 # RelStorage works only in `public`, among things that are not ours. So what it made is listed.
-_MADE = f"{outbox.SCHEMA}.made"
+_MADE = f"{SCHEMA}.made"
 _LIST_WHAT_WAS_MADE = f"""CREATE TABLE {_MADE} AS
     SELECT (thing).type, (thing).identity FROM (
         SELECT pg_identify_object(tableoid, oid, 0) thing, xmin made_by FROM pg_class
@@ -57,7 +57,7 @@ def create(engine: Any, transaction: Transactions) -> None:
         installer.create_procedures(cursor)
         installer.create_triggers(cursor)
         installer.create_views(cursor)
-        database.rows(f"CREATE SCHEMA IF NOT EXISTS {outbox.SCHEMA}")
+        database.rows(f"CREATE SCHEMA IF NOT EXISTS {SCHEMA}")
         database.rows(f"{outbox.CREATE}; {_LIST_WHAT_WAS_MADE}")
     # An edit that found no outbox must have committed before the first export looks.
     _between_edits(
@@ -81,7 +81,8 @@ def _drop(database: Database) -> None:
             if "public.blob_chunk" in names:
                 database.rows("DELETE FROM public.blob_chunk")  # Its trigger frees large objects.
             database.rows(f"DROP {kind} IF EXISTS {', '.join(names)}")
-    database.rows(f"DROP TABLE {_MADE}, {outbox.TABLE}; DROP SCHEMA {outbox.SCHEMA}")
+    database.rows(f"DROP TABLE IF EXISTS {_MADE}, {outbox.TABLE}, {dates.TABLE}")
+    database.rows(f"DROP SCHEMA {SCHEMA}")
 
 
 def _between_edits(transaction: Transactions, step: Callable[[Database], object]) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico import papers
+from pushsync_plugin.hosts.indico.database import Database, event_setting, live_user
 from pushsync_plugin.hosts.indico.keys import ids_by_kind
 
 
@@ -34,20 +35,20 @@ class Node:
     acl: list[Entry] = field(default_factory=list)
 
 
-def _event_setting(module: str, name: str, default: str) -> str:
-    return f"""coalesce((SELECT value FROM events.settings
-        WHERE event_id = e.id AND module = '{module}' AND name = '{name}'), '{default}')"""
-
-
 _LINKED_OBJECT = """coalesce('subcontribution:' || subcontribution_id,
     'contribution:' || contribution_id, 'session:' || session_id, 'event:' || linked_event_id"""
 
 # Each gives id, parent's key, title, protection mode and options. Children come before parents.
 _NODES = {
+    **{
+        kind: f"""SELECT id, 'contribution:' || talk, filename, 1, insiders
+            FROM {shown} WHERE id = ANY(%(ids)s)"""
+        for kind, shown in papers.SHOWN.items()
+    },
     "attachment": """SELECT id, 'folder:' || folder_id, title, protection_mode, NULL
         FROM attachments.attachments WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
-    "folder": f"""SELECT id, {_LINKED_OBJECT}, 'category:' || category_id), '', protection_mode,
-            ARRAY[is_hidden, is_always_visible]
+    "folder": f"""SELECT id, {_LINKED_OBJECT}, 'category:' || category_id),
+            coalesce(title, ''), protection_mode, ARRAY[is_hidden, is_always_visible]
         FROM attachments.folders WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
     "note": f"""SELECT id, {_LINKED_OBJECT}), '', 1, NULL
         FROM events.notes WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
@@ -61,10 +62,12 @@ _NODES = {
     "event": f"""SELECT id, 'category:' || category_id, title, protection_mode, json_build_object(
             'visibility', visibility,
             'speakers_submit', subcontrib_speakers_can_submit,
-            'published', {_event_setting("contributions", "published", "true")},
-            'managers_only', {_event_setting("attachments", "managers_only", "false")},
+            'has_access_key', access_key <> '',
+            'is_meeting', type = 2,
+            'published', {event_setting("contributions", "published", "true")},
+            'managers_only', {event_setting("attachments", "managers_only", "false")},
             'coordinators_manage',
-                {_event_setting("sessions", "coordinators_manage_contributions", "false")})
+                {event_setting("sessions", "coordinators_manage_contributions", "false")})
         FROM events.events e WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
     "category": """WITH RECURSIVE chain(id) AS (
             SELECT unnest(%(ids)s::int[])
@@ -75,22 +78,24 @@ _NODES = {
 }
 
 # Receivers know users and groups, so a role or an address stands for its users. A registration
-# form keeps its name, or each registration would alter every record of the event. Networks belong
-# to a request, and so have no grant.
+# form keeps its name, or each registration would alter every record of the event.
 _GRANTS = {
-    "user": "'user:' || p.user_id",
+    "user": live_user("p.user_id"),
     "group": "'group:' || local_group_id, 'group:' || mp_group_provider || ':' || mp_group_name",
-    "category_role": "'user:' || category_role.user_id",
-    "event_role": "'user:' || event_role.user_id",
+    "category_role": live_user("category_role.user_id"),
+    "event_role": live_user("event_role.user_id"),
     "form": "'registration_form:' || registration_form_id",
+    "network": "'network:' || ip_network_group_id",
     "email": """(SELECT 'user:' || e.user_id FROM users.emails e
         WHERE e.email = p.email AND NOT e.is_user_deleted)""",
 }
 _ROLE_MEMBERS = {"category_role": "categories.role_members", "event_role": "events.role_members"}
 _NOT_IN_ACL = {
     "category": ("event_role", "form", "email"),
-    "folder": ("email",),
-    "attachment": ("email",),
+    "session": ("network",),
+    "contribution": ("network",),
+    "folder": ("email", "network"),
+    "attachment": ("email", "network"),
 }
 ACL_TABLES = {
     "category": "categories.principals",

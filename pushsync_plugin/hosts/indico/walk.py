@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from pushsync_plugin.hosts.indico import papers
 from pushsync_plugin.hosts.indico.database import Database
-from pushsync_plugin.hosts.indico.keys import RECORD_KINDS
+from pushsync_plugin.hosts.indico.keys import PAPER_KINDS, SEARCHED_BY_INDICO
 from pushsync_plugin.hosts.indico.tree import Node
 from pushsync_plugin.records import Page
 
-_KINDS = (*RECORD_KINDS, "session", "category")
+_KINDS = (*SEARCHED_BY_INDICO, "session", "category", *PAPER_KINDS)
+_LEAVES = ("attachment", "note", *PAPER_KINDS)
 _START = (0, 0, 0)
 """A cursor is the last event id, index in _KINDS and id. What is in no event has event 0."""
 
@@ -19,6 +21,11 @@ def _linked(rank: int, own_id: str, tables: str, conditions: str) -> str:
         LEFT JOIN events.contributions c ON c.id = coalesce(x.contribution_id, s.contribution_id)
         WHERE x.event_id = e.id AND {conditions}
             AND s.is_deleted IS NOT TRUE AND c.is_deleted IS NOT TRUE"""
+
+
+def _papers(kind: str) -> str:
+    return f"""SELECT {_KINDS.index(kind)}, id, session_id, talk, NULL FROM {papers.SHOWN[kind]}
+        WHERE event_id = e.id AND NOT is_deleted"""
 
 
 _FOLDERS = "attachments.folders x JOIN attachments.attachments a ON a.folder_id = x.id"
@@ -33,6 +40,8 @@ _CONTENTS = f"""(
     UNION ALL {_linked(3, "a.id", _FOLDERS, _LIVE_ATTACHMENT)}
     UNION ALL {_linked(4, "x.id", "events.notes x", "NOT x.is_deleted")}
     UNION ALL SELECT 5, id, id, NULL, NULL FROM events.sessions WHERE event_id = e.id
+    UNION ALL {_papers("paper")}
+    UNION ALL {_papers("proceedings")}
 ) contents(rank, id, session, contribution, subcontribution)
 WHERE (session IS NULL OR NOT (SELECT is_deleted FROM events.sessions WHERE id = session))"""
 _SUBTREE = """(WITH RECURSIVE subtree(id) AS (
@@ -42,7 +51,7 @@ _SUBTREE = """(WITH RECURSIVE subtree(id) AS (
 
 
 def walk(database: Database, root: Node | None, cursor: Any, limit: int) -> Page:
-    if root and root.kind in ("attachment", "note"):
+    if root and root.kind in _LEAVES:
         return Page([root.key], None)
     event, rank, last = cursor or _START
     values = {"root": root and root.id, "event": event, "rank": rank, "last": last}
@@ -70,7 +79,7 @@ def walk(database: Database, root: Node | None, cursor: Any, limit: int) -> Page
 
 
 def count(database: Database, root: Node | None) -> int:
-    if root and root.kind in ("attachment", "note"):
+    if root and root.kind in _LEAVES:
         return 1
     statement = f"SELECT count(*) FROM ({_events(root)}) e, LATERAL {_CONTENTS} {_within(root)}"
     if root is None or root.kind == "category":

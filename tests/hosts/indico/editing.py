@@ -19,12 +19,24 @@ from indico.modules.events.contributions.models.persons import (
     SubContributionPersonLink,
 )
 from indico.modules.events.contributions.models.subcontributions import SubContribution
+from indico.modules.events.editing.models.editable import Editable, EditableType
+from indico.modules.events.editing.models.file_types import EditingFileType
+from indico.modules.events.editing.models.revision_files import EditingRevisionFile
+from indico.modules.events.editing.models.revisions import EditingRevision, RevisionType
+from indico.modules.events.features.util import set_feature_enabled
 from indico.modules.events.models.events import EventType
 from indico.modules.events.models.persons import EventPerson, EventPersonLink
 from indico.modules.events.notes.models.notes import EventNote
+from indico.modules.events.papers.models.files import PaperFile
+from indico.modules.events.papers.models.papers import Paper
+from indico.modules.events.papers.models.revisions import PaperRevision, PaperRevisionState
 from indico.modules.events.registration.models.forms import RegistrationForm
 from indico.modules.events.registration.models.registrations import Registration, RegistrationState
 from indico.modules.events.sessions import Session
+from indico.modules.events.sessions.models.blocks import SessionBlock
+from indico.modules.events.sessions.models.persons import SessionBlockPersonLink
+from indico.modules.events.timetable.models.entries import TimetableEntry
+from indico.modules.files.models.files import File
 from indico.modules.groups.models.groups import LocalGroup
 from indico.modules.users import User
 
@@ -38,6 +50,8 @@ MODELS = {
     "subcontribution": SubContribution,
     "attachment": Attachment,
     "note": EventNote,
+    "paper": PaperFile,
+    "proceedings": EditingRevisionFile,
     "user": User,
     "group": LocalGroup,
 }
@@ -47,11 +61,13 @@ _LINKS = {
     Event: EventPersonLink,
     Contribution: ContributionPersonLink,
     SubContribution: SubContributionPersonLink,
+    SessionBlock: SessionBlockPersonLink,
 }
 
 
 def key_of(thing):
-    return f"{_KINDS[type(thing)]}:{thing.id}"
+    number = thing.file_id if isinstance(thing, EditingRevisionFile) else thing.id
+    return f"{_KINDS[type(thing)]}:{number}"
 
 
 def get(key):
@@ -66,8 +82,11 @@ class Editor:
         self.app = app
 
     @contextmanager
-    def __call__(self):
-        with self.app.test_request_context(base_url=self.app.config["INDICO"]["BASE_URL"]):
+    def __call__(self, address="192.0.2.1"):
+        base_url = self.app.config["INDICO"]["BASE_URL"]
+        with self.app.test_request_context(
+            base_url=base_url, environ_base={"REMOTE_ADDR": address}
+        ):
             yield
             db.session.commit()
 
@@ -132,9 +151,54 @@ def subtalk(title, talk, **values):
 
 
 def speaker(thing, user, **values):
-    person = EventPerson.for_user(user, thing.event)
+    person = add(EventPerson.for_user(user, thing.event))
     thing.person_links.append(link := _LINKS[type(thing)](person=person, **values))
     return add(link)
+
+
+def block(session):
+    made = SessionBlock(session=session, duration=timedelta(hours=9))
+    return add(TimetableEntry(event=session.event, object=made, start_dt=START)).object
+
+
+def schedule(talk, block):
+    talk.session, talk.session_block = block.session, block
+    add(TimetableEntry(event=talk.event, object=talk, start_dt=START, parent=block.timetable_entry))
+
+
+def paper(talk, content=b"text", filename="paper.txt"):
+    """A file that peer reviewing has accepted."""
+    set_feature_enabled(talk.event, "papers", True)
+    user = User.get_system_user()
+    revision = add(PaperRevision(paper=Paper(talk), submitter=user))
+    made = PaperFile(
+        filename=filename, content_type="text/plain", paper=Paper(talk), paper_revision=revision
+    )
+    made.save(BytesIO(content))
+    judge(revision, PaperRevisionState.accepted)
+    return add(made)
+
+
+def judge(revision, state):
+    with db.session.no_autoflush:
+        revision.judge = User.get_system_user()
+        revision.state, revision.judgment_dt = state, START
+
+
+def proceedings(talk, content=b"text", filename="final.txt"):
+    """A file that editing has published."""
+    set_feature_enabled(talk.event, "editing", True)
+    file_type = EditingFileType.query.filter_by(event=talk.event, type=EditableType.paper).first()
+    file = File(filename=filename, content_type="text/plain", claimed=True)
+    file.save(("event", talk.event.id), BytesIO(content))
+    revision = EditingRevision(
+        editable=add(Editable(contribution=talk, type=EditableType.paper)),
+        user=User.get_system_user(),
+        type=RevisionType.acceptance,
+    )
+    made = add(EditingRevisionFile(revision=revision, file=file, file_type=file_type))
+    revision.editable.published_revision = revision
+    return made
 
 
 def folder(title, thing, **values):

@@ -4,6 +4,10 @@ from indico.modules.events.contributions.controllers.display import (
     RHContributionDisplay,
     RHSubcontributionDisplay,
 )
+from indico.modules.events.controllers.base import AccessKeyRequired, RegistrationRequired
+from indico.modules.events.papers.controllers.display import RHDownloadPaperFile
+from indico.modules.events.timetable.controllers.display import RHTimetable
+from indico.web.flask.templating import get_template_module
 from werkzeug.exceptions import Forbidden, NotFound
 
 from tests.hosts.indico.editing import (
@@ -11,29 +15,57 @@ from tests.hosts.indico.editing import (
     Attachment,
     Category,
     Contribution,
+    EditingRevisionFile,
+    Event,
     EventNote,
+    EventType,
+    PaperFile,
+    Session,
     SubContribution,
     get,
     key_of,
     log_in,
 )
 
-RECORD_KINDS = ("event", "contribution", "subcontribution", "attachment", "note")
+RECORD_KINDS = (
+    *("event", "contribution", "subcontribution", "attachment", "note"),
+    *("paper", "proceedings"),
+)
 
 
 def above(thing):
-    if isinstance(thing, SubContribution):
-        return thing.contribution
-    return thing.object if isinstance(thing, EventNote) else thing.protection_parent
+    match thing:
+        case SubContribution():
+            return thing.contribution
+        case EventNote():
+            return thing.object
+        case PaperFile():
+            return thing.paper_revision.paper.contribution
+        case EditingRevisionFile():
+            return thing.revision.editable.contribution
+    return thing.protection_parent
 
 
 def is_live(thing):
-    return thing is None or (not thing.is_deleted and is_live(above(thing)))
+    match thing:
+        case None:
+            return True
+        case PaperFile():
+            paper = thing.paper_revision.paper
+            exists = paper.event.has_feature("papers") and paper.accepted_revision is not None
+        case EditingRevisionFile():
+            editable = thing.revision.editable
+            exists = editable in above(thing).enabled_editables and editable.published_revision
+            exists = exists and thing.file_type.publishable
+        case _:
+            exists = not thing.is_deleted
+    return bool(exists) and is_live(above(thing))
 
 
 def live(*kinds):
     models = [MODELS[kind] for kind in kinds or RECORD_KINDS]
-    return [each for model in models for each in model.query.order_by(model.id) if is_live(each)]
+    rows = (model.query.order_by(*model.__mapper__.primary_key) for model in models)
+    return [each for some in rows for each in some if is_live(each)]
 
 
 def shown_to(edit, users):
@@ -43,33 +75,66 @@ def shown_to(edit, users):
         things = live()
         for principal, key in users.items():
             user = log_in(key and get(key))
-            shown[principal] = {key_of(thing) for thing in things if _is_shown(thing, user)}
+            shown[principal] = {key_of(thing) for thing in things if is_shown(thing, user)}
     return shown
 
 
-def _is_shown(thing, user):
-    if isinstance(thing, Attachment):
-        readable = thing.can_access(user) and thing.folder.can_view(user)
-        return readable and _is_shown(thing.folder.object, user)
-    if isinstance(thing, EventNote):
-        return _is_shown(thing.object, user)
-    if isinstance(thing, Category):
-        return thing.can_access(user)
-    return thing.can_access(user) and thing.event.can_display(user) and _page_opens(thing)
-
-
-def _page_opens(thing):
+def is_shown(thing, user):
+    """The user must be the request's."""
+    match thing:
+        case Category():
+            return thing.can_access(user)
+        case Event():
+            return thing.can_access(user) and thing.can_display(user)
+        case Attachment():
+            readable = thing.can_access(user) and thing.folder.can_view(user)
+            return readable and is_shown(thing.folder.object, user)
+        case EventNote():
+            return is_shown(thing.object, user)
+        case PaperFile():
+            return is_shown(above(thing), user) and _paper_is_offered(thing)
+        case EditingRevisionFile():
+            return is_shown(above(thing), user) and user is not None  # Its download needs a login.
+    event = thing.event
+    if not (thing.can_access(user) and event.can_display(user)):
+        return False
+    if event.type_ == EventType.meeting:
+        return True  # Its page has the whole timetable, published or not.
     if isinstance(thing, Contribution):
-        page = RHContributionDisplay()
-        page.contrib = thing
-    elif isinstance(thing, SubContribution):
-        page = RHSubcontributionDisplay()
-        page.subcontrib = thing
-    else:
+        return _opens(RHContributionDisplay, event=event, contrib=thing)
+    if isinstance(thing, SubContribution):
+        return _opens(RHSubcontributionDisplay, event=event, subcontrib=thing)
+    assert isinstance(thing, Session)
+    # Whoever may read a session and not its event has no timetable, published or not.
+    return _opens(RHTimetable, event=_Opened(event))
+
+
+class _Opened:
+    """An event that everybody may enter."""
+
+    def __init__(self, event):
+        self.id, self.can_manage = event.id, event.can_manage
+
+    def __int__(self):
+        return self.id
+
+    def can_access(self, user):
         return True
-    page.event = thing.event
+
+
+def _paper_is_offered(file):
+    talk = above(file)
+    section = get_template_module("events/papers/_contributions.html").render_paper_section(talk)
+    return f"/files/{file.id}-" in section and _opens(
+        RHDownloadPaperFile, event=talk.event, contribution=talk, paper=talk.paper
+    )
+
+
+def _opens(handler, **attributes):
+    page = handler()
+    vars(page).update(attributes)
     try:
         page._check_access()
-    except (Forbidden, NotFound):
+    except (Forbidden, NotFound, AccessKeyRequired, RegistrationRequired):
         return False
     return True

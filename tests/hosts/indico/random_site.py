@@ -3,6 +3,7 @@
 import random
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from ipaddress import ip_network
 from itertools import count
 
 from indico.core.auth import multipass
@@ -14,7 +15,10 @@ from indico.modules.categories.models.roles import CategoryRole
 from indico.modules.events.cloning import EventCloner
 from indico.modules.events.contributions import contribution_settings
 from indico.modules.events.contributions.models.types import ContributionType
+from indico.modules.events.editing.settings import editing_settings
+from indico.modules.events.models.labels import EventLabel
 from indico.modules.events.models.roles import EventRole
+from indico.modules.events.models.series import EventSeries
 from indico.modules.events.operations import clone_event
 from indico.modules.events.sessions import session_settings
 from indico.modules.events.settings import event_language_settings
@@ -24,10 +28,11 @@ from indico.modules.groups import GroupProxy
 from indico.modules.networks.models.networks import IPNetworkGroup
 from indico.modules.rb.models.locations import Location
 from indico.modules.rb.models.rooms import Room
+from indico.modules.users.util import merge_users
 
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import INHERITING, PROTECTED, PUBLIC, get, key_of
-from tests.hosts.indico.oracle import is_live, live
+from tests.hosts.indico.oracle import RECORD_KINDS, is_live, live
 
 PERMISSIONS = {
     make.Category: ["create"],
@@ -35,6 +40,7 @@ PERMISSIONS = {
     make.Session: ["coordinate"],
     make.Contribution: ["submit"],
 }
+CAMPUS, ROBOT, ACCESS_KEY = "198.51.100.7", "203.0.113.7", "secret"
 GROWTH = ("category", "event", "session", "talk", "subtalk", "folder", "attachment", "note")
 
 
@@ -70,10 +76,14 @@ class RandomSite:
                 self._group: key_of(insider),
                 "group:directory:physics": key_of(outsider),
             }
-            make.add(IPNetworkGroup(name="Campus"))
+            make.add(IPNetworkGroup(name="Campus", networks={ip_network(CAMPUS)}))
+            networks = {ip_network(ROBOT)}
+            make.add(
+                IPNetworkGroup(name="Robots", networks=networks, attachment_access_override=True)
+            )
             place = {"building": "1", "floor": "2", "number": "3", "owner": insider}
             make.add(Room(location=Location(name="Campus"), **place))
-        for name in GROWTH * 2 + GROWTH[3:] * 2:
+        for name in GROWTH * 2 + GROWTH[3:] * 2 + ("paper", "proceedings", "convener"):
             self.make_edit(f"add_{name}")
 
     def edits(self):
@@ -149,6 +159,78 @@ class RandomSite:
         thing = self._any("event", "session", "contribution", "subcontribution")
         return make.note(f"<p>{self._title()}</p>", thing, self._user())
 
+    def _conference_talks(self):
+        return [t for t in live("contribution") if t.event.type_ == make.EventType.conference]
+
+    def edit_add_paper(self):
+        return make.paper(self._pick(t for t in self._conference_talks() if not t.paper))
+
+    def edit_add_proceedings(self):
+        return make.proceedings(self._pick(t for t in self._conference_talks() if not t.editables))
+
+    def edit_add_convener(self):
+        talk = self._pick(t for t in live("contribution") if t.session and not t.timetable_entry)
+        make.schedule(talk, make.block(talk.session))
+        return make.speaker(talk.session_block, self._user())
+
+    def edit_paper(self):
+        paper = self._row(make.PaperRevision).paper
+        match self.random.randrange(4):
+            case 0:
+                states = make.PaperRevisionState
+                verdict = states.rejected if paper.accepted_revision else states.accepted
+                make.judge(paper.last_revision, verdict)
+            case 1:
+                paper.contribution.paper_content_reviewers ^= {self._user()}
+            case 2:
+                paper.event.cfp.hide_accepted ^= True
+            case 3 if paper.event.type_ == make.EventType.conference:
+                make.set_feature_enabled(paper.event, "papers", self._flip())
+        return paper
+
+    def edit_proceedings(self):
+        editable = self._row(make.Editable)
+        [revision] = editable.revisions
+        match self.random.randrange(3):
+            case 0:
+                editable.published_revision = None if editable.published_revision else revision
+            case 1:
+                revision.files[0].file_type.publishable ^= True
+            case 2:
+                editing_settings.set(editable.event, "editable_types", ["paper"] * self._flip())
+        return editable
+
+    def edit_event_type(self):
+        event = self._any("event")
+        event.type_ = self._pick(each for each in make.EventType if each != event.type_)
+        return event
+
+    def edit_label(self):
+        event = self._any("event")
+        if event.label:
+            event.label.title = self._title()
+        else:
+            event.label = make.add(EventLabel(title=self._title(), color="red"))
+            event.series = EventSeries()
+        return event
+
+    def edit_code(self):
+        self._any("contribution", "subcontribution").code = self._title()
+        self._pick(self._folders()).title = self._title()
+
+    def edit_pass_through(self):
+        """A user comes with a role and an entry, and the next such edit removes that user."""
+        if not (user := make.User.query.filter_by(last_name="Guest", is_deleted=False).first()):
+            user, event = make.user(self._title().replace(" ", "")), self._any("event")
+            user.last_name, role = "Guest", self._pick(event.roles)
+            role.members.add(user)
+            event.update_principal(role, read_access=True, quiet=True)
+            self._any("contribution").update_principal(user, read_access=True, quiet=True)
+        elif self._flip():
+            merge_users(user, self._user())
+        else:
+            user.is_deleted = True
+
     def edit_protection(self):
         thing = self._guarded()
         modes = {PUBLIC, INHERITING, PROTECTED} - thing.disallowed_protection_modes
@@ -172,7 +254,7 @@ class RandomSite:
         if entry.allow_emails:
             choices.append(EmailPrincipal("guest@example.com"))
         if entry.allow_networks:
-            choices.append(IPNetworkGroup.query.one())
+            choices.append(IPNetworkGroup.query.filter_by(name="Campus").one())
         principal = self._pick(choices)
         rights = {"read_access": True}
         if type(thing) in PERMISSIONS and not isinstance(
@@ -269,7 +351,7 @@ class RandomSite:
             case 2:
                 event.subcontrib_speakers_can_submit ^= True
             case 3:
-                event.access_key = "secret"
+                event.access_key = "" if event.access_key else ACCESS_KEY
             case 4:
                 event_language_settings.set(event, "default_locale", self._pick(["fr_FR", "de_DE"]))
         return event
@@ -301,6 +383,7 @@ class RandomSite:
 
     def edit_move_talk(self):
         talk = self._pick(each for each in live("contribution") if not each.timetable_entry)
+        talk.session_block = None
         talk.session = self._pick([None, *sorted(talk.event.sessions, key=key_of)])
         return talk
 
@@ -310,7 +393,7 @@ class RandomSite:
         return attachment
 
     def edit_rename(self):
-        kind = self._pick([k for k in make.MODELS if k not in ("user", "group", "note")])
+        kind = self._pick(["category", "session", *RECORD_KINDS[:4]])
         thing = self._any(kind)
         thing.title = self._title()
         return thing
@@ -357,7 +440,9 @@ class RandomSite:
         return talk
 
     def edit_delete(self):
-        thing = self._pick([*live(), *live("session"), *self._folders()])
+        thing = self._pick([*live(*RECORD_KINDS[:5], "session"), *self._folders()])
+        if isinstance(thing, make.Session) and thing.blocks:
+            raise NothingToEdit
         if isinstance(thing, make.Contribution):
             thing.timetable_entry = None
         thing.is_deleted = True

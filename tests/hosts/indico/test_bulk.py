@@ -112,7 +112,7 @@ def test_statements_that_no_record_shows_add_nothing(job, edit, keys):
         contribution_settings.set(event, "submitters_can_edit", True)
         contribution_settings.delete_all(event)
         RegistrationCloner(event)._delete_orphaned_registrations(event)
-        Event.query.update({Event.series_id: None})
+        Event.query.update({Event.is_locked: False})
         EventPrincipal.query.filter_by(event_id=event.id).delete()
     assert job.new_hints() == []
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from pushsync_plugin.records import ANONYMOUS, EVERYTHING
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING, grants_match
 from tests.hosts.indico.editing import key_of
 from tests.hosts.indico.oracle import live, shown_to
 from tests.hosts.indico.random_site import RandomSite
@@ -33,6 +33,9 @@ def test_each_agent_holds_what_indico_shows_its_principal(job, edit, seed):
             assert agents[principal]().keys() == shown, (principal, site.history)
             named = {key for key in records if {principal, ANONYMOUS} & set(records[key].readers)}
             assert named <= shown, (principal, site.history)
+            grants = job.ask("grants", principal)
+            matched = {key for key in records if grants_match(grants, records[key])}
+            assert matched == shown, (principal, site.history)
             withheld += len(records) - len(shown)
     assert withheld > 20, "The seed protects too little to prove anything."
 

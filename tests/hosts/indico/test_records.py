@@ -23,6 +23,8 @@ _PAGES = {
         "contributions.display_subcontribution", part, _external=True
     ),
     make.Attachment: lambda attachment: attachment.absolute_download_url,
+    make.PaperFile: lambda file: url_for("papers.download_file", file, _external=True),
+    make.EditingRevisionFile: lambda file: file.external_download_url,
     make.EventNote: lambda note: url_for("event_notes.view", note, _external=True),
 }
 
@@ -57,14 +59,14 @@ def test_addresses_places_times_and_people_are_indicos(host, edit):
             record = records[key]
             assert record.url == _PAGES[type(thing)](thing)
             assert snapshot.key_for_url(record.url) == key
-            if isinstance(thing, make.Attachment | make.EventNote):
+            if record.type not in ("event", "contribution", "subcontribution"):
                 continue
             timed = getattr(thing, "contribution", thing)
             assert (record.start, record.end) == (timed.start_dt, timed.end_dt)
             for part in ("venue_name", "room_name", "address"):
                 assert record.extra[part] == getattr(timed, part)
             names = [link.full_name for link in sorted(thing.person_links, key=lambda x: x.id)]
-            assert [person.name for person in record.people] == names
+            assert [each.name for each in record.people if each.role != "convener"] == names
         for event in live("event"):
             query = make.Event.query.filter_by(id=event.id)
             listing = (

@@ -6,7 +6,7 @@ from indico.modules.attachments.settings import attachments_settings
 from indico.modules.events.contributions import contribution_settings
 from indico.modules.events.sessions import session_settings
 
-from pushsync_plugin.records import ANONYMOUS
+from pushsync_plugin.records import ANONYMOUS, grants_match
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import INHERITING, PROTECTED, PUBLIC, key_of
 from tests.hosts.indico.oracle import live, shown_to
@@ -34,6 +34,10 @@ def build_site():
     for thing in (talk, part):
         make.speaker(thing, speaker := someone())
         talk.update_principal(speaker, read_access=True)
+    make.paper(talk)
+    make.proceedings(talk)
+    talk.paper_judges.add(judge := someone())
+    event.update_principal(judge, read_access=True)
     folder_reader, file_reader = someone(), someone()
     someone().is_admin = True
     for thing in (category, event, session, talk, part):
@@ -58,6 +62,9 @@ def shuffle(random):
         hidden = chance(0.1)
         file.folder.is_hidden, file.folder.is_always_visible = hidden, not hidden and chance(0.6)
     [event] = live("event")
+    event.cfp.hide_accepted = chance(0.4)
+    event.access_key = "key" if chance(0.3) else ""
+    event._type = make.EventType.meeting if chance(0.15) else make.EventType.conference
     event.visibility = 0 if chance(0.15) else None
     event.subcontrib_speakers_can_submit = chance(0.7)
     contribution_settings.set(event, "published", chance(0.7))
@@ -79,3 +86,11 @@ def test_every_way_of_being_let_in_agrees_with_indico(host, edit):
                 assert {key for key in keys if facts[key].readable} == shown, (turn, principal)
                 listed = {key for key in keys if {principal, ANONYMOUS} & {*facts[key].readers}}
                 assert listed <= shown, (turn, principal)
+                grants = snapshot.grants(principal)
+                assert {k for k in keys if grants_match(grants, facts[k])} == shown, (
+                    turn,
+                    principal,
+                )
+                if turn % 4 == 0:
+                    verified = snapshot.verify(keys, principal)
+                    assert verified == {key: key in shown for key in keys}, (turn, principal)

@@ -1,0 +1,48 @@
+"""All that we use of Indico and its SQLAlchemy beyond their public names, checked at start-up."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from flask import session
+from indico.core.db import db
+from sqlalchemy import inspect, update
+
+from pushsync_plugin.errors import PushSyncError
+from pushsync_plugin.hosts.indico.keys import split_key
+
+# Columns that Indico's models keep behind a property.
+DESCRIPTION = "_description"
+EVENT_TYPE = "_type"
+PERSON_LINK_NAME = "_first_name _last_name _affiliation"
+ROOM_NAME_FORMAT = "_room_name_format"
+PAPERS_TALK = "_contribution_id"
+
+
+def columns_set_by(statement: Any) -> list[Any]:
+    """SQLAlchemy has no public way to ask what an UPDATE sets."""
+    return list(dict(statement._ordered_values or statement._values or ()))
+
+
+def events_with_a_key_in_the_session() -> set[int]:
+    """Indico keeps the access keys that a visitor typed under names such as `Event-7`."""
+    keys = (name.replace("Event-", "event:") for name in session.get("access_keys", ()))
+    return {number for kind, number in map(split_key, keys) if kind == "event"}
+
+
+def check(watched: Mapping[str, Iterable[str]]) -> None:
+    """Refuse an Indico that lacks one of these, or an attribute that is watched on a model."""
+    missing = [
+        f"{model}.{name}"
+        for model, names in watched.items()
+        for name in names
+        if name not in inspect(getattr(db.m, model)).attrs
+    ]
+    statement = update(db.m.Event)
+    missing += [f"Update.{n}" for n in ("_ordered_values", "_values") if not hasattr(statement, n)]
+    if not hasattr(db.m.Event, "_access_key_session_key"):
+        missing.append("Event._access_key_session_key")
+    if missing:
+        raise PushSyncError(
+            f"pushsync would miss changes in this version of Indico, which has no "
+            f"{', '.join(missing)}. Upgrade pushsync, or take it out of PLUGINS."
+        )
