@@ -140,7 +140,7 @@ WATCHES: dict[str, list[Watch]] = {
     "Event": _object(
         "event",
         {
-            OWN: f"{DESCRIPTION} start_dt end_dt keywords series_id",
+            OWN: f"{DESCRIPTION} start_dt end_dt keywords series_id visibility",
             SHOWN_BENEATH: f"title timezone label_id label_message {EVENT_TYPE} {_OWN_PLACE}",
             MOVE: "category_id",
             RIGHTS: f"""protection_mode visibility subcontrib_speakers_can_submit access_key

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from indico.core import signals
 from indico.core.celery import celery
 from indico.core.config import config
 from indico.core.notifications import make_email, send_email
@@ -86,6 +87,19 @@ class IndicoHost(Host):
     def outbox_waiting(self) -> tuple[int, float | None]:
         with self.transaction() as database:
             return outbox.waiting(database)
+
+    def search_obstacle(self) -> str | None:
+        """Indico refuses to run with two search providers, so we stand back for any other."""
+        receivers = signals.core.get_search_providers.receivers_for(None)
+        others = {each.__module__.partition(".")[0] for each in receivers} - {"pushsync_plugin"}
+        if not others:
+            return None
+        plugin = min(others).removeprefix("indico_")
+        return (
+            f'The plugin "{plugin}" has the search box, and Indico allows only one. Take it out of '
+            "PLUGINS in indico.conf, restart the web server and Celery, and run this again. "
+            "Indico's own search answers in between."
+        )
 
     def notify(self, subject: str, text: str) -> None:
         super().notify(subject, text)

@@ -3,7 +3,7 @@
 import logging
 from copy import copy
 
-_TICKS = ("pushsync_dispatch", "pushsync_run")
+_TICKS = ("pushsync_dispatch", "pushsync_wake", "pushsync_run")
 
 
 class _AsIndicos(logging.Handler):

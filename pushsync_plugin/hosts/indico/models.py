@@ -1,6 +1,7 @@
 """What Indico's own models say of a key. It is slow, and is the check on `rights.py`."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from flask_multipass import MultipassException
@@ -77,31 +78,58 @@ def owner_of(thing: Any) -> Any:
     return thing.object if isinstance(thing, db.m.EventNote) else thing
 
 
-def is_shown(thing: Any, user: Any, *, allow_admin: bool = True) -> bool:
-    """Whether it exists, `can_access` lets the user in, and a page shows it to them."""
-    if isinstance(thing, db.m.PaperFile):
-        shown = _paper_is_shown(thing, user)
-    elif isinstance(thing, db.m.EditingRevisionFile):
-        editable = thing.revision.editable
-        listed = editable in editable.contribution.enabled_editables and thing.file_type.publishable
-        shown = listed and user is not None
-    elif isinstance(thing, db.m.EventNote):
-        shown = not thing.is_deleted
-    elif isinstance(thing, db.m.Attachment):
-        folder = thing.folder
-        return (
-            not (thing.is_deleted or folder.is_deleted)
-            and is_shown(folder.object, user, allow_admin=allow_admin)
-            and thing.can_access(user, allow_admin=allow_admin)
-            and folder.can_view(user)
+@dataclass(frozen=True)
+class Viewer:
+    user: Any
+    as_admin: bool = True
+    """Whether an administrator is let in as one."""
+    override: bool = False
+    """An administrator has asked to skip the checks, and so also finds what is hidden."""
+    inside: str | None = None
+    """The key of the event on whose own pages the viewer is. It is not invisible there."""
+
+    def is_shown(self, thing: Any) -> bool:
+        """Whether it exists, `can_access` lets the user in, and a page shows it to them."""
+        if isinstance(thing, db.m.PaperFile):
+            return self._is_offered(thing) and self.is_shown(owner_of(thing))
+        if isinstance(thing, db.m.EditingRevisionFile):
+            talk = owner_of(thing)
+            is_listed = thing.revision.editable in talk.enabled_editables
+            return is_listed and thing.file_type.publishable and self.user and self.is_shown(talk)
+        if isinstance(thing, db.m.EventNote):
+            return not thing.is_deleted and self.is_shown(thing.object)
+        if not _exists(thing) or not thing.can_access(self.user, allow_admin=self.as_admin):
+            return False
+        if isinstance(thing, db.m.Attachment):
+            folder = thing.folder
+            return self.is_shown(folder.object) and (self.override or folder.can_view(self.user))
+        return isinstance(thing, db.m.Category) or self._is_announced(thing)
+
+    def _is_announced(self, thing: Any) -> bool:
+        """An invisible event, and a programme that is a draft, are shown to few."""
+        event, user, as_admin = thing.event, self.user, self.as_admin
+        if self.inside != f"event:{event.id}" and not event.can_display(user, allow_admin=as_admin):
+            return False
+        is_meeting = event.type_ == EventType.meeting
+        if thing is event or is_meeting or contribution_settings.get(event, "published"):
+            return True
+        if isinstance(thing, db.m.Session):
+            return event.can_manage(user, allow_admin=as_admin)
+        edits = event.can_manage(user, "contributions", allow_admin=as_admin)
+        return edits or thing.is_user_associated(user)
+
+    def _is_offered(self, file: Any) -> bool:
+        paper, user = file.paper_revision and file.paper_revision.paper, self.user
+        if not paper or not paper.accepted_revision or not paper.event.has_feature("papers"):
+            return False
+        if file not in paper.accepted_revision.publishable_files:
+            return False
+        return paper.event.can_access(user) and (
+            not paper.event.cfp.hide_accepted
+            or paper.contribution.can_submit_proceedings(user)
+            or paper.can_judge(user)
+            or paper.can_review(user)
         )
-    else:
-        return (
-            _exists(thing)
-            and thing.can_access(user, allow_admin=allow_admin)
-            and (isinstance(thing, db.m.Category) or _is_announced(thing, user, allow_admin))
-        )
-    return shown and is_shown(owner_of(thing), user, allow_admin=allow_admin)
 
 
 def _exists(thing: Any) -> bool:
@@ -111,31 +139,3 @@ def _exists(thing: Any) -> bool:
     if isinstance(thing, db.m.SubContribution):
         return _exists(thing.contribution)
     return _exists(thing.protection_parent)
-
-
-def _is_announced(thing: Any, user: Any, allow_admin: bool) -> bool:
-    """An invisible event, and a programme that is a draft, are shown to few."""
-    event = thing.event
-    if not event.can_display(user, allow_admin=allow_admin):
-        return False
-    is_meeting = event.type_ == EventType.meeting
-    if thing is event or is_meeting or contribution_settings.get(event, "published"):
-        return True
-    if isinstance(thing, db.m.Session):
-        return event.can_manage(user, allow_admin=allow_admin)
-    edits = event.can_manage(user, "contributions", allow_admin=allow_admin)
-    return edits or thing.is_user_associated(user)
-
-
-def _paper_is_shown(file: Any, user: Any) -> bool:
-    paper = file.paper_revision and file.paper_revision.paper
-    if not paper or not paper.accepted_revision or not paper.event.has_feature("papers"):
-        return False
-    if file not in paper.accepted_revision.publishable_files or not paper.event.can_access(user):
-        return False
-    return (
-        not paper.event.cfp.hide_accepted
-        or paper.contribution.can_submit_proceedings(user)
-        or paper.can_judge(user)
-        or paper.can_review(user)
-    )

@@ -12,6 +12,7 @@ from pushsync_plugin.hosts.indico.lookups import resolve
 from pushsync_plugin.signals import Hint
 
 TABLE = f"{SCHEMA}.outbox"
+CHANNEL = "pushsync"
 CREATE = f"""CREATE TABLE {TABLE} (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     noted timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -23,7 +24,7 @@ COMMITTING, RELAYING, PROVISIONING = (f"1886745448, {number}" for number in rang
 # The block has a savepoint of its own, so the edit commits whatever happens to the table.
 _WRITE = f"""BEGIN
     PERFORM pg_advisory_xact_lock_shared({COMMITTING});
-    BEGIN INSERT INTO {TABLE} (hints) VALUES (%s);
+    BEGIN INSERT INTO {TABLE} (hints) VALUES (%s); NOTIFY {CHANNEL};
     EXCEPTION
         WHEN undefined_table OR invalid_schema_name THEN NULL;
         WHEN OTHERS THEN RAISE WARNING 'pushsync leaves a change to its sweep: %%', SQLERRM;

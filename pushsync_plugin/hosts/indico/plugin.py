@@ -2,10 +2,12 @@
 
 from typing import Any, ClassVar
 
+from flask import has_request_context
 from flask.globals import app_ctx
 from indico.core import signals
 from indico.core.db import db
 from indico.core.plugins import IndicoPlugin, PluginCategory
+from indico.modules.search.result_schemas import ResultSchema
 
 from pushsync_plugin.hosts.indico import private
 from pushsync_plugin.hosts.indico.capture import Capture
@@ -14,6 +16,9 @@ from pushsync_plugin.hosts.indico.effects import WATCHES
 from pushsync_plugin.hosts.indico.host import IndicoHost
 from pushsync_plugin.hosts.indico.logs import route_logs
 from pushsync_plugin.hosts.indico.pages import blueprint
+from pushsync_plugin.hosts.indico.search.provider import PushSyncSearch
+from pushsync_plugin.hosts.indico.search.results import amend
+from pushsync_plugin.search import search_state
 
 
 class PushSyncPlugin(IndicoPlugin):
@@ -33,6 +38,8 @@ class PushSyncPlugin(IndicoPlugin):
         self.host = IndicoHost(app, db.engine, self.plugin_config.DATA_DIR)
         self._capture = Capture(app, db.engine)
         self.connect(signals.core.app_created, self._check_indico)
+        self.connect(signals.core.get_search_providers, self._search_provider)
+        self.connect(signals.plugin.schema_post_dump, amend, sender=ResultSchema)
         self.connect(signals.plugin.cli, self._commands)
         self.connect(signals.core.import_tasks, self._import_tasks)
 
@@ -46,6 +53,16 @@ class PushSyncPlugin(IndicoPlugin):
                 for model, watches in WATCHES.items()
             }
         )
+
+    def _search_provider(self, sender: Any, **_: Any) -> Any:
+        # Indico also asks at start-up, when the database may not be there.
+        if not has_request_context() or self.host.search_obstacle():
+            return None
+        try:
+            return PushSyncSearch if search_state(self.host).on else None
+        except Exception:
+            self.logger.exception("The state of search is unknown, so Indico searches by itself.")
+            return None
 
     def _commands(self, sender: Any, **_: Any) -> Any:
         return indico_commands(self.host)

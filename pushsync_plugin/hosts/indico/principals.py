@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from flask_multipass import MultipassException
 from indico.core.auth import multipass
 from indico.core.config import config
 from indico.modules.groups.core import GroupProxy, group_membership_cache
@@ -22,7 +23,7 @@ _MEMBERSHIPS = """
         AND r.state IN (1, 5) -- complete or unpaid
 """
 _EXTERNAL_GROUPS_IN_USE = " UNION ".join(
-    f"SELECT mp_group_provider, mp_group_name FROM {table} WHERE type = 3"
+    f"SELECT mp_group_provider, mp_group_name FROM {table} WHERE mp_group_provider IS NOT NULL"
     for table in ACL_TABLES.values()
 )
 _SEARCH = """
@@ -39,10 +40,20 @@ def grants_of(database: Database, principal: str) -> Audience | None:
     """None if there is no such user or group."""
     kind, number = split_key(principal)
     if kind == "user":
-        return database.with_models(lambda: _user_grants(database, number))
+        grants = _local_grants(database, number)
+        return grants and _with_external_groups(database, number, grants)
     if database.with_models(lambda: _is_group(database, principal)):
         return EVERYBODY | {LOGGED_IN, principal}
     return None
+
+
+def grants_of_visitor(database: Database, user_id: int) -> Audience:
+    """While a directory is down, a visitor finds what their other grants give."""
+    grants = _local_grants(database, user_id) or EVERYBODY
+    try:
+        return _with_external_groups(database, user_id, grants)
+    except MultipassException:
+        return grants
 
 
 def search(database: Database, text: str, limit: int) -> list[tuple[str, str]]:
@@ -66,7 +77,7 @@ def _is_group(database: Database, principal: str) -> bool:
     return False
 
 
-def _user_grants(database: Database, user_id: int) -> Audience | None:
+def _local_grants(database: Database, user_id: int) -> Audience | None:
     found = database.rows(
         "SELECT is_admin, is_blocked OR is_system FROM users.users"
         " WHERE id = %(id)s AND NOT is_deleted",
@@ -77,13 +88,19 @@ def _user_grants(database: Database, user_id: int) -> Audience | None:
     [(is_admin, cannot_log_in)] = found
     if cannot_log_in:
         return EVERYBODY
-    memberships = database.rows(_MEMBERSHIPS, id=user_id, groups=config.LOCAL_GROUPS)
+    local_groups = database.app.config["INDICO"]["LOCAL_GROUPS"]
+    memberships = database.rows(_MEMBERSHIPS, id=user_id, groups=local_groups)
     return EVERYBODY.union(
         [LOGGED_IN, f"user:{user_id}"],
         [ADMINISTRATOR] if is_admin else [],
         (grant for (grant,) in memberships),
-        _external_groups(database, user_id),
     )
+
+
+def _with_external_groups(database: Database, user_id: int, grants: Audience) -> Audience:
+    if LOGGED_IN not in grants:
+        return grants
+    return database.with_models(lambda: grants.union(_external_groups(database, user_id)))
 
 
 def _group_providers() -> set[str]:

@@ -8,7 +8,6 @@ from indico.core.db import db
 from sqlalchemy import inspect, update
 
 from pushsync_plugin.errors import PushSyncError
-from pushsync_plugin.hosts.indico.keys import split_key
 
 # Columns that Indico's models keep behind a property.
 DESCRIPTION = "_description"
@@ -23,10 +22,9 @@ def columns_set_by(statement: Any) -> list[Any]:
     return list(dict(statement._ordered_values or statement._values or ()))
 
 
-def events_with_a_key_in_the_session() -> set[int]:
+def events_with_a_key_in_the_session() -> list[str]:
     """Indico keeps the access keys that a visitor typed under names such as `Event-7`."""
-    keys = (name.replace("Event-", "event:") for name in session.get("access_keys", ()))
-    return {number for kind, number in map(split_key, keys) if kind == "event"}
+    return [name.replace("Event-", "event:") for name in session.get("access_keys", ())]
 
 
 def check(watched: Mapping[str, Iterable[str]]) -> None:

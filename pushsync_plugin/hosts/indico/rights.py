@@ -123,7 +123,7 @@ class Rights:
         else:
             audience = _ADMINISTRATORS
         if node.kind == "event" and node.options["has_access_key"]:
-            audience = _either(audience, [f"access_key:{node.id}"])
+            audience = _either(audience, [f"access_key:{node.key}"])
         if node.kind == "attachment" and node.mode == INHERITING:
             audience = _either(audience, self._uploaders(_linked_object(node)))
         return _either(audience, (entry.grant for entry in node.acl)) if node.acl else audience
@@ -174,7 +174,9 @@ class Rights:
             return ()
         inherited = self.access[parent.key].by_page if parent else ()
         if node is event:
-            return (self._managers[event.key],) if event.options["visibility"] == 0 else ()
+            # Whoever has an invisible event's address can use the search box inside it.
+            is_invisible = event.options["visibility"] == 0
+            return (self._managers[event.key] | {f"inside:{event.key}"},) if is_invisible else ()
         if node.kind == "proceedings":
             return (*inherited, _ALL_USERS)
         if node.kind == "paper":

@@ -132,8 +132,8 @@ class IndicoSnapshot(Snapshot):
         can_log_in = principal in self.grants(principal)
 
         def ask() -> dict[str, bool]:
-            user = models.user_of(principal) if can_log_in else None
-            return {key: bool(models.is_shown(each, user)) for key, each in models.objects(keys)}
+            viewer = models.Viewer(models.user_of(principal) if can_log_in else None)
+            return {key: bool(viewer.is_shown(each)) for key, each in models.objects(keys)}
 
         return self._database.with_models(ask)
 

@@ -102,7 +102,11 @@ def _between_edits(transaction: Transactions, step: Callable[[Database], object]
             time.sleep(0.5)
 
 
-def _adapter(engine: Any) -> Any:
+def dsn_of(engine: Any, application: str) -> str:
     _, parameters = engine.dialect.create_connect_args(engine.url)
-    dsn = make_dsn(**parameters | {"application_name": _APPLICATION})
+    return make_dsn(**parameters | {"application_name": application})
+
+
+def _adapter(engine: Any) -> Any:
+    dsn = dsn_of(engine, _APPLICATION)
     return PostgreSQLAdapter(dsn, Options(keep_history=False, create_schema=False))

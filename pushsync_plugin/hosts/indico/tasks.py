@@ -1,22 +1,25 @@
 """The jobs that Indico's Celery runs: one for each agent, their dispatcher, and the pack."""
 
-from contextlib import suppress
+import threading
 from datetime import timedelta
 from math import ceil
 
 from celery.schedules import crontab
+from celery.signals import beat_init
 from indico.core.cache import make_scoped_cache
 from indico.core.celery import celery
+from indico.core.db import db
 from indico.core.plugins import plugin_engine
 
 from pushsync_plugin.distributed.jobs import take_turn
 from pushsync_plugin.distributed.task import register
 from pushsync_plugin.errors import UsageError
 from pushsync_plugin.host import Host
-from pushsync_plugin.scheduling.housekeeping import Schedule, keep_house
+from pushsync_plugin.hosts.indico.tables import dsn_of
+from pushsync_plugin.hosts.indico.waking import listen_forever
+from pushsync_plugin.scheduling.housekeeping import keep_house
 
 TICK = 5
-_QUEUED = "queued"
 _LONGEST_IN_QUEUE = 60
 
 # Only to spare the queue. The agent's lease is what keeps two jobs apart.
@@ -39,21 +42,49 @@ register(celery, _host)
 )
 def dispatch() -> None:
     for schedule in keep_house(_host()):
-        if _marks.get(schedule.name) not in (_QUEUED, schedule.nudged_at):
-            _enqueue(schedule)
+        if _marks.get(f"resting:{schedule.name}") != schedule.nudged_at:
+            _enqueue(schedule.name, schedule.every, schedule.nudged_at)
+
+
+@beat_init.connect
+def _listen_for_commits(**_: object) -> None:
+    """A site has one beat, so one listener."""
+    app = celery.flask_app
+    with app.app_context():
+        dsn = dsn_of(db.engine, "pushsync-listener")
+
+    def on_commit() -> None:
+        with app.app_context():
+            if _claim("waking"):
+                wake.delay()
+
+    threading.Thread(target=listen_forever, args=(dsn, on_commit), daemon=True).start()
+
+
+@celery.task(name="pushsync_wake")
+def wake() -> None:
+    _marks.delete("waking")
+    for schedule in keep_house(_host()):
+        if schedule.wakes and schedule.has_news:
+            # A job that is running may be past these changes. It sees this mark when it ends.
+            _marks.set(f"news:{schedule.name}", True, _LONGEST_IN_QUEUE)
+            _enqueue(schedule.name, schedule.every, schedule.nudged_at)
 
 
 @celery.task(name="pushsync_run")
 def run(name: str, every: float, nudged_at: float) -> None:
+    _marks.delete(f"news:{name}")
     if every > TICK:
-        _marks.set(name, nudged_at, ceil(every - TICK / 2))
-    else:
-        _marks.delete(name)
-    # The agent may have been removed, or the plugin disabled, since this was queued.
-    with suppress(UsageError):
-        # Indico's mail waits for the same workers, so a long export goes to the back of the queue.
-        if take_turn(_host(), name):
-            _enqueue(Schedule(name, every, nudged_at))
+        _marks.set(f"resting:{name}", nudged_at, ceil(every - TICK / 2))
+    try:
+        has_more = take_turn(_host(), name)
+    except UsageError:  # The agent was removed, or the plugin disabled, since this was queued.
+        return
+    finally:
+        _marks.delete(f"busy:{name}")
+    # Indico's mail waits for the same workers, so a long export goes to the back of the queue.
+    if has_more or _marks.get(f"news:{name}"):
+        _enqueue(name, every, nudged_at)
 
 
 @celery.periodic_task(name="pushsync_pack", run_every=crontab(hour="4", minute="20"), locked=False)
@@ -62,6 +93,12 @@ def pack(older_than_days: float = 1 / 24) -> None:
         host.db.pack(days=older_than_days)
 
 
-def _enqueue(schedule: Schedule) -> None:
-    _marks.set(schedule.name, _QUEUED, _LONGEST_IN_QUEUE)
-    run.delay(*schedule)
+def _enqueue(name: str, every: float, nudged_at: float) -> None:
+    if _claim(f"busy:{name}"):
+        run.delay(name, every, nudged_at)
+
+
+def _claim(mark: str) -> bool:
+    if is_free := not _marks.get(mark):
+        _marks.set(mark, True, _LONGEST_IN_QUEUE)
+    return is_free

@@ -163,7 +163,7 @@ def block(session):
 
 def schedule(talk, block):
     talk.session, talk.session_block = block.session, block
-    add(TimetableEntry(event=talk.event, object=talk, start_dt=START, parent=block.timetable_entry))
+    add(TimetableEntry(parent=block.timetable_entry, event=talk.event, object=talk, start_dt=START))
 
 
 def paper(talk, content=b"text", filename="paper.txt"):

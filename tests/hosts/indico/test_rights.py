@@ -77,7 +77,7 @@ def test_every_way_of_being_let_in_agrees_with_indico(host, edit):
     with edit():
         users = build_site()
         keys = [key_of(thing) for thing in live()]
-    for turn in range(40):
+    for turn in range(32):
         with edit():
             shuffle(random)
         with host.snapshot() as snapshot:

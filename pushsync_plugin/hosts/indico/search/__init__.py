@@ -1,0 +1,1 @@
+"""The search provider behind Indico's own search pages."""
