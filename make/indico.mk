@@ -1,7 +1,7 @@
 # Indico pins every dependency and needs Python 3.12, so it has an environment of its own.
 INDICO_VENV := .venv-indico
 PYTHON312 ?= $(firstword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.12.*/bin/python) python3.12)
-INDICO_PACKAGES := postgresql redis-server libpq-dev chromium
+INDICO_PACKAGES := postgresql redis-server libpq-dev libldap-dev libsasl2-dev chromium
 SUITES += test-indico
 
 .PHONY: test-indico
@@ -12,7 +12,7 @@ $(INDICO_VENV)/installed: setup.py make/indico.mk
 	$(INDICO_VENV)/bin/pip install --quiet uv
 	$(INDICO_VENV)/bin/uv pip install --quiet --compile-bytecode --python $(INDICO_VENV) \
 		--editable ".[indico,processing,testing]" indico-plugin-livesync indico-plugin-citadel \
-		playwright pytest-timeout
+		aiosmtpd gunicorn playwright pytest-timeout python-ldap
 	touch $@
 
 # Indico's own pytest plugin would replace its configuration with that of its unit tests.

@@ -16,7 +16,6 @@ from pushsync_plugin.hosts.indico.effects import WATCHES
 from pushsync_plugin.hosts.indico.host import IndicoHost
 from pushsync_plugin.hosts.indico.logs import route_logs
 from pushsync_plugin.hosts.indico.pages import blueprint
-from pushsync_plugin.hosts.indico.search.provider import PushSyncSearch
 from pushsync_plugin.hosts.indico.search.results import amend
 from pushsync_plugin.search import search_state
 
@@ -58,6 +57,9 @@ class PushSyncPlugin(IndicoPlugin):
         # Indico also asks at start-up, when the database may not be there.
         if not has_request_context() or self.host.search_obstacle():
             return None
+        # Importing Indico's own search fixes the models, which must wait for all plugins.
+        from pushsync_plugin.hosts.indico.search.provider import PushSyncSearch
+
         try:
             return PushSyncSearch if search_state(self.host).on else None
         except Exception:

@@ -1,6 +1,7 @@
 """One Indico for the whole suite, loaded into this process, with a fresh database for each test."""
 
 import os
+import shutil
 from contextlib import closing
 
 import pytest
@@ -13,6 +14,7 @@ from indico.web.flask.app import make_app
 from pushsync_plugin.testing.job import Job
 from tests.hosts.indico.editing import Editor
 from tests.hosts.indico.installation import Installation, Postgres
+from tests.hosts.indico.searching import SearchPage
 
 DIRECTORY = {"type": "static", "identities": {}, "groups": {}, "group_cache_ttl": 0}
 
@@ -41,6 +43,7 @@ def host(app, installation):
         db.engine.dispose()
         cache.clear()
         multipass.identity_providers["directory"].settings["groups"].clear()
+    shutil.rmtree(host.data_dir, ignore_errors=True)
     installation.start_afresh()
 
 
@@ -55,3 +58,8 @@ def job(host):
 @pytest.fixture
 def edit(app, host):
     return Editor(app)
+
+
+@pytest.fixture
+def page(app, job):
+    return SearchPage(app, job)

@@ -217,13 +217,10 @@ class Installation(Servers):
         self.start("redis", [*command, str(self._redis_port)], self._redis_port)
 
     def start_web(self):
-        command = [sys.executable, "-m", "waitress", f"--listen=127.0.0.1:{self.port}"]
-        self.start(
-            "web",
-            [*command, "--call", "indico.web.flask.app:make_app"],
-            self.port,
-            env=self.environment,
-        )
+        """Like uWSGI in Indico's guide, it loads the application and then forks."""
+        command = [sys.executable, "-m", "gunicorn", "--preload", "--workers=2", "--timeout=300"]
+        command += [f"--bind=127.0.0.1:{self.port}", "indico.web.flask.app:make_app()"]
+        self.start("web", command, self.port, env=self.environment)
 
     def start_celery(self):
         self.start("celery", [INDICO, "celery", "worker", "-B", "-c", "2"], env=self.environment)

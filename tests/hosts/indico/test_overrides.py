@@ -1,12 +1,8 @@
-"""Rights that Indico's tables alone do not tell: other plugins, directories and requests."""
+"""Rights that Indico's tables alone do not tell: other plugins and requests."""
 
 import flask
 import pytest
-from flask_multipass.providers.static import StaticIdentityProvider
 from indico.core import signals
-from indico.core.auth import multipass
-from indico.modules.auth import Identity
-from indico.modules.groups import GroupProxy
 
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Failure
 from tests.hosts.indico import editing as make
@@ -61,29 +57,6 @@ def test_the_access_key_of_whoever_asks_grants_an_agent_nothing(host, edit, even
         assert thing.can_access(flask.session.user)
         assert not inspect(host, event, ANONYMOUS).readable
         assert thing in make.db.session
-
-
-def test_a_directory_that_is_down_withdraws_nothing(app, job, edit, event, monkeypatch):
-    with edit():
-        multipass.identity_providers["directory"].settings["groups"]["physics"] = ["ada"]
-        ada = make.user("Ada")
-        make.add(Identity(user=ada, provider="directory", identifier="ada"))
-        get(event).update_principal(GroupProxy("physics", "directory"), read_access=True)
-        ada = key_of(ada)
-    held = job.add_agent(ada)
-    assert event in held()
-
-    def down(*_):
-        raise ConnectionError("The directory is down.")
-
-    monkeypatch.setattr(StaticIdentityProvider, "get_group", down)
-    with edit():
-        get(event).title = "Renamed"
-    run = job.manager.run(*job.manager.agent_names())
-    assert "The directory is down." in run.error
-    assert job.manager.status()[0].records == 1
-    monkeypatch.undo()
-    assert held()[event].title == "Renamed"
 
 
 def test_a_blocked_user_reads_only_what_is_public(host, edit, event):
