@@ -34,6 +34,7 @@ from pushsync_plugin.records import (
     Record,
 )
 
+_BYTES_AT_ONCE = 2**24
 _NODES_KEPT = 30_000
 """More than the largest batch has, so only a snapshot that serves many batches forgets."""
 
@@ -47,7 +48,6 @@ class Verdict(NamedTuple):
 class IndicoSnapshot(Snapshot):
     rights_alter_content = False
     shows_all_ancestors = True
-    loads_at_once = 250
     extra_parts: ClassVar = {
         "location": ("venue_name", "room_name", "address"),
         "path": ("listed_up_to",),
@@ -158,6 +158,7 @@ class IndicoSnapshot(Snapshot):
         return addresses.key_for_url(self._database, self._base_url, url)
 
     def _forget(self) -> None:
+        self.loads_at_once = 1000  # Each call costs queries, so only long texts lower this.
         self._tree = Tree(self._database)
         self._rights = Rights()
         self._verdicts: dict[str, dict[str, Verdict | Failure]] = {}
@@ -166,6 +167,8 @@ class IndicoSnapshot(Snapshot):
         if len(self._tree.nodes) > _NODES_KEPT:
             self._forget()
         new = self._tree.fetch(keys)
+        largest = max((node.size for node in new), default=0)
+        self.loads_at_once = min(self.loads_at_once, 1 + _BYTES_AT_ONCE // (1 + largest))
         self._rights.decide(new, users_linked_to(self._database, filter(needs_speakers, new)))
         nodes = self._tree.nodes
         return [node for key in keys if (node := nodes.get(key)) and node.kind != "folder"]

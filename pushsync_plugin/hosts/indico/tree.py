@@ -28,6 +28,8 @@ class Node:
     """Indico's ProtectionMode."""
     options: Any
     """What else its kind has that bears on rights."""
+    size: int
+    """The bytes of its description or text."""
     parent: "Node | None" = None
     """For an attachment this is its folder, which is no ancestor."""
     event: "Node | None" = None
@@ -37,27 +39,28 @@ class Node:
 
 _LINKED_OBJECT = """coalesce('subcontribution:' || subcontribution_id,
     'contribution:' || contribution_id, 'session:' || session_id, 'event:' || linked_event_id"""
+_SIZE = "octet_length(description)"
 
-# Each gives id, parent's key, title, protection mode and options. Children come before parents.
+# Each gives id, parent's key, title, protection mode, options and size. Children come first.
 _NODES = {
     **{
-        kind: f"""SELECT id, 'contribution:' || talk, filename, 1, insiders
+        kind: f"""SELECT id, 'contribution:' || talk, filename, 1, insiders, 0
             FROM {shown} WHERE id = ANY(%(ids)s)"""
         for kind, shown in papers.SHOWN.items()
     },
-    "attachment": """SELECT id, 'folder:' || folder_id, title, protection_mode, NULL
+    "attachment": f"""SELECT id, 'folder:' || folder_id, title, protection_mode, NULL, {_SIZE}
         FROM attachments.attachments WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
     "folder": f"""SELECT id, {_LINKED_OBJECT}, 'category:' || category_id),
-            coalesce(title, ''), protection_mode, ARRAY[is_hidden, is_always_visible]
+            coalesce(title, ''), protection_mode, ARRAY[is_hidden, is_always_visible], 0
         FROM attachments.folders WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
-    "note": f"""SELECT id, {_LINKED_OBJECT}), '', 1, NULL
+    "note": f"""SELECT id, {_LINKED_OBJECT}), '', 1, NULL, octet_length(html)
         FROM events.notes WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
-    "subcontribution": """SELECT id, 'contribution:' || contribution_id, title, 1, NULL
+    "subcontribution": f"""SELECT id, 'contribution:' || contribution_id, title, 1, NULL, {_SIZE}
         FROM events.subcontributions WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
-    "contribution": """SELECT id, coalesce('session:' || session_id, 'event:' || event_id),
-            title, protection_mode, NULL
+    "contribution": f"""SELECT id, coalesce('session:' || session_id, 'event:' || event_id),
+            title, protection_mode, NULL, {_SIZE}
         FROM events.contributions WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
-    "session": """SELECT id, 'event:' || event_id, title, protection_mode, NULL
+    "session": """SELECT id, 'event:' || event_id, title, protection_mode, NULL, 0
         FROM events.sessions WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
     "event": f"""SELECT id, 'category:' || category_id, title, protection_mode, json_build_object(
             'visibility', visibility,
@@ -67,13 +70,14 @@ _NODES = {
             'published', {event_setting("contributions", "published", "true")},
             'managers_only', {event_setting("attachments", "managers_only", "false")},
             'coordinators_manage',
-                {event_setting("sessions", "coordinators_manage_contributions", "false")})
+                {event_setting("sessions", "coordinators_manage_contributions", "false")}),
+            {_SIZE}
         FROM events.events e WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
     "category": """WITH RECURSIVE chain(id) AS (
             SELECT unnest(%(ids)s::int[])
             UNION SELECT parent_id FROM categories.categories JOIN chain USING (id))
         SELECT id, 'category:' || parent_id, title, protection_mode,
-            json_build_object('visibility', visibility)
+            json_build_object('visibility', visibility), 0
         FROM categories.categories JOIN chain USING (id) WHERE NOT is_deleted""",
 }
 
@@ -145,12 +149,10 @@ class Tree:
         children: defaultdict[str | None, list[Node]] = defaultdict(list)
         for kind, statement in _NODES.items():
             found = {}
-            for number, parent, title, mode, options in self._database.rows_for(
-                statement, wanted[kind]
-            ):
+            for number, parent, *details in self._database.rows_for(statement, wanted[kind]):
                 if (key := f"{kind}:{number}") in self.nodes:
                     continue
-                node = found[number] = Node(kind, number, key, title, mode, options)
+                node = found[number] = Node(kind, number, key, *details)
                 children[parent].append(node)
                 if parent and parent not in self._asked:
                     self._asked.add(parent)

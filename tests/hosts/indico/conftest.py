@@ -10,6 +10,7 @@ from indico.core.cache import cache
 from indico.core.db import db
 from indico.core.plugins import plugin_engine
 from indico.web.flask.app import make_app
+from playwright.sync_api import expect, sync_playwright
 
 from pushsync_plugin.testing.job import Job
 from tests.hosts.indico.editing import Editor
@@ -63,3 +64,11 @@ def edit(app, host):
 @pytest.fixture
 def page(app, job):
     return SearchPage(app, job)
+
+
+@pytest.fixture
+def browser():
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        arguments = ["--disable-background-networking"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)

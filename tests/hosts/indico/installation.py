@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -225,13 +225,29 @@ class Installation(Servers):
     def start_celery(self):
         self.start("celery", [INDICO, "celery", "worker", "-B", "-c", "2"], env=self.environment)
 
-    def indico(self, *arguments):
+    @contextmanager
+    def running(self):
+        self.start_celery()
+        try:
+            self.start_web()
+            yield self
+        finally:
+            for name in self._running.keys() & {"web", "celery"}:
+                self.stop(name)
+
+    def indico(self, *arguments, answer=""):
         """Run a command that must succeed, and return what it printed."""
         screen, terminal = pty.openpty()  # livesync sends nothing unless stderr is a terminal.
         with tempfile.TemporaryFile("w+") as output, open(screen, "rb", buffering=0) as errors:
             process = subprocess.Popen(
-                [INDICO, *arguments], env=self.environment, stdout=output, stderr=terminal
+                [INDICO, *arguments],
+                env=self.environment,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=terminal,
             )
+            with process.stdin:
+                process.stdin.write(answer.encode())
             os.close(terminal)
             complaints = b""
             with suppress(OSError):  # That is how a terminal ends.

@@ -3,13 +3,15 @@
 import json
 
 import pytest
+import requests
 
 from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.errors import PushSyncError, UsageError
 from pushsync_plugin.hosts.indico import livesync
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import PROTECTED, key_of
-from tests.hosts.indico.installation import Installation
+from tests.hosts.indico.installation import Installation, eventually
+from tests.hosts.indico.manual import arguments_of, printed, settings_of
 from tests.hosts.indico.web import Visitor, account
 from tests.receivers.citadel import Citadel
 
@@ -110,6 +112,43 @@ def test_a_site_moves_over_and_back_with_no_duplicate_and_no_gap(all_three, cita
     all_three.indico(*said.splitlines()[1].split()[1:])
     assert titles(citadel) == before
     assert manager.agent_names() == []
+
+
+@pytest.mark.timeout(900)
+def test_a_site_leaves_citadel_by_the_guide_with_search_at_each_step(
+    all_three, host, edit, citadel
+):
+    with edit():
+        make.event("Excluded", make.category("Excluded"))
+        make.event("Workshop beam", make.category("Physics"))
+    all_three.indico("livesync", "initial-export", "1")
+    all_three.configure(PLUGIN_PUSHSYNC_DATA_DIR=str(host.data_dir))
+
+    def finds():
+        reply = requests.get(f"{all_three.url}/search/api/search?q=beam&type=event").json()
+        assert [hit["title"] for hit in reply["results"]] == ["Workshop beam"]
+        return reply
+
+    lines = printed("migrating-from-livesync.md", "Leaving Citadel")
+    code = [line for line in lines if line.startswith(("PLUGINS", "indico", "DROP"))]
+    both, enable, add, _status, alone, switch, *drops = code
+    all_three.configure(**settings_of(both))
+    all_three.start_web()
+    for line in (enable, add):
+        all_three.indico(*arguments_of(line))
+    assert not DataSyncAgentManager(host).run("search").error
+    with pytest.raises(AssertionError, match='"citadel" has the search box'):
+        all_three.indico(*arguments_of(switch))
+    assert finds()["total"] == 1
+
+    all_three.stop("web")
+    all_three.configure(**settings_of(alone))
+    all_three.start_web()
+    assert finds()["total"] == -1
+    all_three.indico(*arguments_of(switch))
+    for statement in drops:
+        all_three.sql(statement)
+    eventually(lambda: "category" in finds().get("aggregations", ()))
 
 
 def test_a_migration_that_meets_a_running_livesync_finishes_later(app, host, citadel, installation):

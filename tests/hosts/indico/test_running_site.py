@@ -1,16 +1,15 @@
 """A real Indico, with its web server and Celery, used as administrators and editors use it."""
 
 import json
-import shutil
 
 import pytest
 import requests
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import get, key_of
 from tests.hosts.indico.installation import eventually
-from tests.hosts.indico.web import Visitor, account
+from tests.hosts.indico.web import Visitor, account, log_in
 from tests.receivers.webhook import WebhookReceiver
 
 PAGES = "/admin/plugins/pushsync/"
@@ -19,18 +18,9 @@ PAGES = "/admin/plugins/pushsync/"
 @pytest.fixture
 def running(installation, host):
     installation.configure(SCHEDULED_TASK_OVERRIDE={"pushsync_dispatch": 0.3}, CSP_ENABLED=True)
-    installation.start_celery()
-    installation.start_web()
-    yield installation
-    installation.stop("web")
-    installation.stop("celery")
-
-
-@pytest.fixture
-def browser():
-    with sync_playwright() as playwright:
-        arguments = ["--disable-background-networking"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)
+    with installation.running():
+        yield installation
+    installation.configure(SCHEDULED_TASK_OVERRIDE={})
 
 
 @pytest.fixture
@@ -58,10 +48,7 @@ def test_edits_on_indicos_pages_reach_a_receiver(running, edit, browser, receive
     assert requests.post(f"{running.url}/pushsync/callback/1.2.3").status_code == 404
 
     page = browser.new_page(base_url=running.url, viewport={"width": 1300, "height": 900})
-    page.goto("/login/?next=/admin/plugins/")
-    page.fill("[name=identifier]", admin[0])
-    page.fill("[name=password]", admin[1])
-    page.keyboard.press("Enter")
+    log_in(page, *admin).goto("/admin/plugins/")
     page.click(f"a[href='{PAGES}']")
     page.get_by_role("button", name="Enable pushsync").click()
     expect(page.locator("#pushsync nav")).to_be_visible()

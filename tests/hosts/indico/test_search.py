@@ -10,6 +10,7 @@ from indico.modules.events.contributions import contribution_settings
 from pushsync_plugin.search import switch_off, switch_on
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import PROTECTED, get, key_of
+from tests.hosts.indico.manual import arguments_of, printed
 from tests.hosts.indico.oracle import is_shown, live
 from tests.hosts.indico.random_site import ACCESS_KEY, CAMPUS, ROBOT, RandomSite
 from tests.hosts.indico.searching import TABS, TALKS
@@ -86,11 +87,10 @@ def test_after_random_edits_each_visitor_finds_what_indico_shows_them(job, page,
 
 
 @pytest.mark.timeout(900)
-def test_opensearch_gives_each_visitor_the_same(job, page, edit):
+def test_opensearch_gives_each_visitor_the_same(installation, page, edit):
     with OpenSearch() as server:
-        settings = {"url": server.url, "index": "indico"}
-        job.manager.add_agent("shared", "opensearch", principal="everything", settings=settings)
-        switch_on(job.host, "shared")
+        for line in printed("hosts/indico.md", "A site on several machines"):
+            installation.indico(*arguments_of(line.replace("http://localhost:9200", server.url)))
         edit_and_compare(page, edit, 100, rounds=2)
     assert page.ask("Title", ["event"], {"key": ACCESS_KEY})["pagenav"], "Indico did not step in."
 

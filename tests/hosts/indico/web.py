@@ -17,6 +17,16 @@ def account(name, **values):
     return name.lower(), password
 
 
+def log_in(page, name, password):
+    """In a browser."""
+    page.goto("/login/")
+    page.fill("[name=identifier]", name)
+    page.fill("[name=password]", password)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    return page
+
+
 class Visitor:
     def __init__(self, installation, name, password):
         self._root = installation.url

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from indico.core.db import db
 from indico.modules.attachments.models.attachments import AttachmentType
+from indico.modules.events.contributions import contribution_settings
 from indico.modules.events.models.events import EventType
 from indico.modules.search.base import SearchTarget
 from indico.util.i18n import _
@@ -49,7 +50,17 @@ def amend(sender: Any, data: Sequence[Any], orig: Sequence[Any], **_: Any) -> No
     """Indico makes each hit's address itself, and knows no papers, nor a category's files."""
     for dumped, given in zip(data, orig, strict=True):
         for hit, source in zip(dumped["results"], given["results"], strict=True):
-            hit.update(source.get(_AMENDMENTS, {}))
+            if _AMENDMENTS in source:
+                hit.update(source[_AMENDMENTS])
+                _mend_breadcrumbs(hit.get("event_path", ()))
+
+
+def _mend_breadcrumbs(path: Sequence[dict[str, Any]]) -> None:
+    """A talk has no page in a meeting that was once an unpublished conference."""
+    for crumb in path[1:]:
+        event = db.m.Event.get(path[0]["id"])
+        if event.type_ == EventType.meeting and not contribution_settings.get(event, "published"):
+            crumb["url"] = event.url
 
 
 def _result(hit: Hit) -> dict[str, Any]:
