@@ -125,3 +125,20 @@ def test_an_adoption_withdraws_before_it_sends(site):
     site.manager.run("search")
     assert receiver.traffic == ["-talk", "event"]
     assert receiver.batches[1][0].in_doubt
+
+
+def test_a_restore_withdraws_what_came_after_the_backup_and_names_no_other_key(restored):
+    host, receiver = restored
+    receiver.listable = False
+    host.put("never public", read=[])
+    host.manager.run("search")
+    assert titles(receiver) == {"edited": "edited", "deleted": "deleted"}
+    assert "-never public" not in receiver.traffic
+
+
+def test_a_copy_of_the_data_folder_sends_no_key_that_was_never_public(site, tmp_path):
+    site.put("never public", read=[])
+    receiver = filled(site)
+    site.data_dir = shutil.copytree(site.data_dir, tmp_path / "copy")
+    assert 'run "pushsync restored"' in site.manager.run("search").notice
+    assert receiver.traffic == ["event", "talk"]

@@ -102,3 +102,23 @@ def test_an_edit_that_is_undone_is_noticed_and_hides_no_later_one(tmp_path, edit
         host.protect("page", [])
         host.manager.run("search")
         assert (receiver.records, host.manager.status()[0].backlog) == ({}, 0)
+
+
+def test_an_edit_can_be_undone_although_later_ones_have_used_its_lane(tmp_path):
+    host = MemoryHost(tmp_path, DB(str(tmp_path / "Data.fs")))
+    host.manager.enable()
+    host.put("talk", read=[])
+    receiver = filled(host)
+    host.protect("talk", None)
+    publishing = host.db.undoLog(0, 1)[0]["id"]
+    host.set_group("staff", ["u"])
+    host.manager.run("search")
+    assert list(receiver.records) == ["talk"]
+    with host.editing():
+        host.db.undo(publishing, host.transactions.get())
+    host.manager.run("search")
+    assert receiver.records == {}
+    host.put("later")
+    host.manager.run("search")
+    assert list(receiver.records) == ["later"]
+    host.close()

@@ -1,0 +1,160 @@
+"""Full disks, wrong clocks, huge records and jobs that die."""
+
+import errno
+from contextlib import suppress
+from unittest.mock import patch
+
+import pytest
+from ZEO.Exceptions import ServerException
+
+from pushsync_plugin.agents.sqlite import SqliteAgent
+from pushsync_plugin.changes import Unavailable
+from pushsync_plugin.cycle.looking import batch
+from pushsync_plugin.cycle.task import DataSyncTask
+from pushsync_plugin.errors import PushSyncError
+from tests.cycle.test_receivers import add_index, keys_in
+from tests.memory_host import MemorySnapshot
+from tests.memory_receiver import attach, filled
+
+HOUR = 3600
+
+
+def drafts(site):
+    return list(site.data_dir.glob("*.rebuild-*"))
+
+
+@pytest.fixture
+def rebuilding(site):
+    """An index, with a rebuild that has begun."""
+    index = add_index(site, settings={"batch": 1})
+    site.manager.rebuild("index")
+    site.manager.run("index", limit=1)
+    assert drafts(site)
+    return index
+
+
+def test_a_rebuild_that_fills_the_disk_is_given_up_for_a_withdrawal(site, rebuilding):
+    push = SqliteAgent.push
+
+    def push_if_there_is_room(agent, changes):
+        return Unavailable("The disk is full.") if drafts(site) else push(agent, changes)
+
+    with patch.object(SqliteAgent, "push", push_if_there_is_room):
+        assert site.manager.run("index").error == "The disk is full."
+        site.protect("talk", [])
+        assert "given up" in site.manager.run("index").error
+    assert (keys_in(rebuilding), drafts(site)) == (["event"], [])
+    [status] = site.manager.status()
+    assert (status.state, status.rebuilding) == ("needs attention", False)
+    site.manager.cancel_rebuild("index")
+    site.manager.run("index")
+    assert site.manager.status()[0].healthy
+
+
+def test_a_rebuild_can_be_cancelled(site, rebuilding):
+    site.manager.cancel_rebuild("index")
+    assert site.manager.run("index").sent == 0
+    assert (keys_in(rebuilding), drafts(site)) == (["event", "talk"], [])
+
+
+def test_disabling_deletes_the_index_of_an_unfinished_rebuild(site, rebuilding):
+    site.manager.disable(withdraw=True)
+    assert (keys_in(rebuilding), drafts(site)) == ([], [])
+
+
+def test_a_back_off_does_not_outlast_a_clock_that_was_ahead(site):
+    receiver = attach(site)
+    site.skew, receiver.down = HOUR, True
+    site.manager.run("search")
+    site.skew, receiver.down = 0, False
+    DataSyncTask(site, "search").run()
+    assert sorted(receiver.records) == ["event", "talk"]
+
+
+def test_what_a_clock_that_was_ahead_withdrew_comes_back(site):
+    site.change("talk", expires=site.now() + 100)
+    receiver = filled(site)
+    for site.skew, held in ((HOUR, ["event"]), (0, ["event", "talk"]), (101, ["event"])):
+        DataSyncTask(site, "search").run()
+        assert sorted(receiver.records) == held
+
+
+def test_a_refused_withdrawal_and_the_sweep_keep_their_intervals_if_the_clock_goes_back(site):
+    site.skew = 100 * HOUR
+    receiver = filled(site, sweep=60)
+    receiver.refuses = {"-talk"}
+    site.protect("talk", [])
+    site.manager.run("search")
+    site.skew, site.silent, receiver.refuses = 0, True, set()
+    DataSyncTask(site, "search").run()
+    site.put("unannounced")
+    site.skew = 61
+    DataSyncTask(site, "search").run()
+    assert sorted(receiver.records) == ["event", "unannounced"]
+
+
+def test_a_batch_is_bounded_by_bytes_and_grows_again(site, monkeypatch):
+    monkeypatch.setattr(batch, "MOST_BYTES", 100_000)
+    with site.editing():
+        for number in range(200):
+            site.put(f"{number:03}", text="x" * (30_000 if number < 60 else 1))
+    receiver = attach(site)
+    site.manager.run("search")
+    assert len(receiver.records) == 202
+    assert max(sum(len(c.payload) for c in each) for each in receiver.batches) <= 100_000
+    assert max(map(len, receiver.batches)) > 30
+
+
+def test_a_job_that_keeps_dying_is_noticed_and_goes_on_with_smaller_batches(site):
+    with site.editing():
+        for number in range(20):
+            site.put(f"{number:02}")
+    receiver, load = attach(site), MemorySnapshot.load
+
+    def load_or_die(snapshot, keys, principal):
+        if len(keys) > 15:
+            raise KeyboardInterrupt
+        return load(snapshot, keys, principal)
+
+    with patch.object(MemorySnapshot, "load", load_or_die):
+        for _ in range(2):
+            with suppress(KeyboardInterrupt):
+                site.manager.run("search")
+        [status] = site.manager.status()
+        assert (status.state, status.healthy) == ("failing", False)
+        assert "died 2 times" in status.summary
+        for _ in range(2):
+            with suppress(KeyboardInterrupt):
+                site.manager.run("search")
+    assert len(receiver.records) == 22
+    assert site.manager.status()[0].healthy
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.ENOSPC, "No space left on device"),
+        ServerException("builtins.OSError", (errno.ENOSPC, "No space left on device")),
+    ],
+)
+def test_a_full_database_disk_is_named(site, error):
+    with (
+        patch.object(type(site.db.storage), "tpc_vote", side_effect=error),
+        pytest.raises(PushSyncError, match="database's disk is full"),
+    ):
+        attach(site)
+
+
+def test_a_failed_record_can_be_dismissed_but_not_a_refused_withdrawal(site):
+    receiver = filled(site)
+    for refused, edit, healthy in (
+        ("event", lambda: site.change("event", description="Unwelcome"), True),
+        ("-talk", lambda: site.delete("talk"), False),
+    ):
+        receiver.refuses.add(refused)
+        edit()
+        site.manager.run("search")
+        assert not site.manager.status()[0].healthy
+        site.manager.dismiss("search")
+        site.manager.run("search")
+        assert site.manager.status()[0].healthy == healthy
