@@ -10,6 +10,7 @@ from pushsync_plugin.cycle.intake.requests import (
     CancelRebuild,
     Export,
     FillEmptyReceiver,
+    Inherit,
     Reconfigure,
     ReleaseMissing,
 )
@@ -107,7 +108,10 @@ def _inherit(host: Host, store: Store, agent: StoredAgent, word: Word) -> bool:
     if left is None or word.empty:
         return False
     left.hand_receiver_to(agent.state, host.now())
-    Reconfigure(resend=True).post(store, agent, host.now())
+    agent.state.contact.note_loss()
+    if receivers.can_probe(agent.configuration):
+        agent.state.contact.ask_for_takeover()
+    Inherit().post(store, agent, host.now())
     return True
 
 

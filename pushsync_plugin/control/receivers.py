@@ -70,11 +70,10 @@ def leave_predecessor(host: Host, store: Store, agent: StoredAgent) -> str:
 
 
 def leave_ledger_behind(host: Host, store: Store, agent: StoredAgent) -> None:
-    """Only the ledger says what such a receiver holds, so the next agent there inherits it."""
-    key = _key(host, agent)
-    if key is None or can_probe(agent.configuration) or is_in_a_copy(host, agent):
-        return
-    if may_hold_records(agent.state):
+    """Its receiver keeps its records, so the next agent at that address inherits the ledger."""
+    key, state = _key(host, agent), agent.state
+    holds_records = state.ledger.size or state.in_doubt or state.contact.needs_takeover
+    if key and holds_records and not is_in_a_copy(host, agent):
         now = host.now()
         agent.state.hand_receiver_to(heir := RunningState(Progress(store.log, now, None)), now)
         kept = [*store.annexes.get(_LEFT_BEHIND, {}).items(), (key, heir)]

@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 from ZEO.Exceptions import ServerException
+from ZODB.Connection import Connection
 
 from pushsync_plugin.agents.sqlite import SqliteAgent
 from pushsync_plugin.changes import Unavailable
@@ -139,7 +140,7 @@ def test_a_job_that_keeps_dying_is_noticed_and_goes_on_with_smaller_batches(site
 )
 def test_a_full_database_disk_is_named(site, error):
     with (
-        patch.object(type(site.db.storage), "tpc_vote", side_effect=error),
+        patch.object(Connection, "tpc_vote", side_effect=error),
         pytest.raises(PushSyncError, match="database's disk is full"),
     ):
         attach(site)

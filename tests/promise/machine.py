@@ -1,5 +1,6 @@
 """A state machine that edits a site, breaks things at every step, and checks the promise."""
 
+import copy
 import itertools
 import tempfile
 from concurrent.futures import wait
@@ -10,16 +11,19 @@ from unittest.mock import patch
 
 import orjson
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from ZODB.POSException import ConflictError
 
 from pushsync_plugin.agents.registry import register_agent_type
-from pushsync_plugin.changes import Pending, Receipt, Unavailable
+from pushsync_plugin.changes import Unavailable
 from pushsync_plugin.cycle.sending import sender
 from pushsync_plugin.cycle.task import DataSyncTask
+from pushsync_plugin.processing import Processor, register_processor, sandbox
+from pushsync_plugin.scheduling.housekeeping import keep_house
 from pushsync_plugin.storage.session import Session
 from tests.memory_host import MemoryHost
-from tests.memory_receiver import MemoryAgent, attach
+from tests.memory_receiver import RECEIVERS
+from tests.promise.agents import AGENT_TYPES, Receiver
 from tests.promise.model import Model, Thing, as_viewed
 
 KEYS = st.sampled_from("abcdefg")
@@ -37,6 +41,7 @@ EDITS = st.one_of(
     st.tuples(st.just("expire"), KEYS, st.sampled_from([None, 50, 250])),
     st.tuples(st.just("staff"), st.sampled_from([(), None, ("u",), ("v",)])),
 )
+RULES = st.sampled_from(["", "", "added changed"])
 STEPS = st.integers(0, 6)
 RECEIVER_FAULTS = st.sampled_from([None, None, "down", "reply lost", "lands late", "raises"])
 
@@ -45,26 +50,23 @@ class Crash(BaseException):
     """The process dies: nothing can catch this and tidy up."""
 
 
+class TitleCopier(Processor):
+    reads, writes = ("title",), ("extra.title",)
+
+    def process(self, record):
+        return {"extra.title": record.title}
+
+
+def process_here(processor, record, *limits):
+    """A child process for each record would take most of the time."""
+    return processor().process(record)
+
+
 class StillHost(MemoryHost):
     clock = 2e9
 
     def now(self):
         return self.clock
-
-
-class AcknowledgingAgent(MemoryAgent):
-    """Its receiver answers later, by receipts."""
-
-    def push(self, changes):
-        outcomes = super().push(changes)
-        if not isinstance(outcomes, dict):
-            return outcomes
-        self.receiver.receipts[str(changes[0].version)] = outcomes
-        return Pending(str(changes[0].version), within=150)
-
-    def poll(self, tickets):
-        receipts = self.receiver.receipts if self.receiver.answering else {}
-        return [Receipt(ticket, receipts[ticket]) for ticket in tickets if ticket in receipts]
 
 
 class Promise(RuleBasedStateMachine):
@@ -79,22 +81,26 @@ class Promise(RuleBasedStateMachine):
         self.late = []
         self.leaks = []
         self.receiver = None
+        self.receivers = []
+        self.cleanup.enter_context(patch.object(sandbox, "run", process_here))
 
     @initialize(
         principal=PRINCIPALS,
         batch=st.sampled_from([1, 2, 500]),
-        agent_type=st.sampled_from(["memory", "memory", "acknowledging"]),
+        agent_type=st.sampled_from(sorted(AGENT_TYPES)),
+        rules=RULES,
         filled=st.booleans(),
     )
-    def start(self, principal, batch, agent_type, filled):
+    def start(self, principal, batch, agent_type, rules, filled):
         self.manager.enable()
         self.apply(("staff", ("u",)))
         for key, parent in zip("abcdef", [None, "a", "b", "b", "a", None], strict=True):
             self.apply(("write", key, parent, key != "a", ("group:staff",) if key == "e" else None))
-        register_agent_type("acknowledging", AcknowledgingAgent)
-        self.principal = principal
-        self.receiver = attach(self.host, "search", agent_type, principal, batch=batch)
-        self.receiver.receipts, self.receiver.answering = {}, True
+        register_agent_type(agent_type, AGENT_TYPES[agent_type])
+        register_processor("title-copier", TitleCopier)
+        self.agent_type, self.principal = agent_type, principal
+        self.settings = {"url": self.new_receiver(), "batch": batch, "rules": rules}
+        self.add_agent()
         if filled:
             self.run_cycle()
 
@@ -106,10 +112,7 @@ class Promise(RuleBasedStateMachine):
 
     @rule(edit=EDITS, ending=st.sampled_from(["abort", "retry", "savepoint"]), kept=EDITS)
     def undo_an_edit(self, edit, ending, kept):
-        before = Model(
-            {key: Thing(**vars(thing)) for key, thing in self.model.things.items()},
-            dict(self.model.groups),
-        )
+        before = copy.deepcopy(self.model)
         with suppress(ConflictError), self.host.editing():
             savepoint = self.host.transactions.savepoint()
             self.apply(edit)
@@ -121,21 +124,64 @@ class Promise(RuleBasedStateMachine):
         if ending == "retry":
             self.apply(edit)
 
-    @rule()
-    def time_passes(self):
+    @rule(seconds=st.sampled_from([100, 100, -100, -3600, 3600]))
+    def the_clock_moves(self, seconds):
         self.land_late_requests()
-        self.host.clock += 100
+        self.host.clock += seconds
 
     @rule()
     def land_late_requests(self):
         while self.late:
-            self.receiver.apply(self.late.pop())
+            receiver, change = self.late.pop()
+            receiver.apply(change)
 
-    @rule(principal=PRINCIPALS, batch=st.sampled_from([1, 3, 500]))
-    def reconfigure(self, principal, batch):
-        if principal != "group:staff" or "staff" in self.model.groups:
-            self.manager.update_agent("search", principal=principal, settings={"batch": batch})
-            self.principal = principal
+    @rule(principal=PRINCIPALS, batch=st.sampled_from([1, 3, 500]), rules=RULES)
+    def reconfigure(self, principal, batch, rules):
+        self.read_as(principal)
+        self.settings |= {"batch": batch, "rules": rules}
+        self.manager.update_agent("search", principal=self.principal, settings=self.settings)
+
+    @rule(principal=PRINCIPALS, edit=EDITS, loaded=st.booleans())
+    def remove_and_add_again(self, principal, edit, loaded):
+        self.land_late_requests()
+        for status in self.manager.status():
+            if status.successor:
+                self.drain()  # Removing it now would leave the old address as it is.
+        self.manager.remove_agent("search")
+        self.apply(edit)
+        self.read_as(principal)
+        self.add_agent(loaded=loaded)
+        if loaded:
+            self.manager.resume("search", adopt=self.agent_type != "index")
+
+    @rule(back=st.booleans())
+    def change_address(self, back):
+        self.receiver.mend()
+        if back and len(self.receivers) > 1:
+            self.settings["url"] = self.receivers[0]
+            self.receiver = RECEIVERS[self.receivers[0]]
+        else:
+            self.settings["url"] = self.new_receiver()
+        if self.manager.describe("search").settings["url"] != self.settings["url"]:
+            is_new = self.agent_type != "index"
+            self.manager.update_agent("search", settings=self.settings, new_receiver=is_new)
+
+    @precondition(lambda self: self.agent_type == "index")
+    @rule(cancel=st.booleans())
+    def rebuild(self, cancel):
+        self.manager.rebuild("search")
+        self.run_cycle(limit=2)
+        if cancel:
+            self.manager.cancel_rebuild("search")
+
+    @rule()
+    def add_or_remove_a_chain(self):
+        if self.has_chain:
+            self.manager.remove_agent("chain")
+        else:
+            settings = {"chain": "title-copier"}
+            self.manager.add_agent("chain", "processors", principal="everything", settings=settings)
+            self.manager.run("chain")
 
     @rule(what=st.sampled_from(["export", "force", "sweep", "retry", "restored", "pause"]))
     def administer(self, what):
@@ -196,16 +242,30 @@ class Promise(RuleBasedStateMachine):
         self.receiver.answering = True
         for seconds, manual in [(0, True), (0, False), (61, False), (0, False), (0, False)]:
             self.host.clock += seconds
+            self.run_other_agents()
             self.run_cycle(manual=manual)
-        [status] = self.manager.status()
-        assert status.backlog == 0, status
+        for _ in range(5):  # An old address is emptied last, and then all may be sent again.
+            if len(self.manager.agent_names()) > 1 + self.has_chain or self.status.backlog:
+                self.host.clock += 61 * any(each.successor for each in self.manager.status())
+                self.run_other_agents()
+                self.run_cycle()
+        assert self.status.backlog == 0, self.status
+        assert self.manager.agent_names() == ["chain"] * self.has_chain + ["search"]
+        for receiver in map(RECEIVERS.get, self.receivers):
+            assert not receiver.drafts, "A rebuild's index stays."
+            assert receiver is self.receiver or not receiver.records, "An old address stays full."
         held, wanted = self.held(), self.model.view(self.principal, self.host.clock)
         failed = {each.key: each for each in self.manager.failed("search")}
         for key in held.keys() | wanted.keys():
-            if key not in failed:
+            if key not in failed and key not in self.model.things and self.settings["rules"]:
+                assert self.model.may_be_kept(self.principal, key, self.host.clock), key
+            elif key not in failed:
                 assert held.get(key) == wanted.get(key), key
+                derived = {"title": wanted[key][0]} if self.has_chain else {}
+                assert self.receiver.records[key]["extra"] == derived, key
             elif key in held and not failed[key].withdrawal:
                 assert held[key][2] == wanted[key][2], "An old copy has the wrong readers."
+                assert len(held[key][1]) == len(wanted[key][1]), "An old copy has the wrong path."
 
     def teardown(self):
         with self.cleanup:
@@ -216,7 +276,37 @@ class Promise(RuleBasedStateMachine):
                 self.drain()
                 assert self.manager.failed("search") == []
                 assert self.manager.audit("search").differences == 0
-                assert self.manager.status()[0].records == len(self.receiver.records)
+                if not self.settings["rules"]:  # A rebuild leaves out what the rules kept.
+                    assert self.status.records == len(self.receiver.records)
+
+    @property
+    def status(self):
+        return self.manager.status("search")[0]
+
+    @property
+    def has_chain(self):
+        return "chain" in self.manager.agent_names()
+
+    def new_receiver(self):
+        self.receivers.append(url := f"receiver {len(self.receivers)}")
+        self.receiver = RECEIVERS[url] = Receiver()
+        return url
+
+    def add_agent(self, **options):
+        self.manager.add_agent(
+            "search", self.agent_type, principal=self.principal, settings=self.settings, **options
+        )
+
+    def read_as(self, principal):
+        exists = principal != "group:staff" or "staff" in self.model.groups
+        self.principal = principal if exists else "anonymous"
+
+    def run_other_agents(self):
+        self.receiver.on_push = None
+        for schedule in keep_house(self.host):
+            if schedule.name != "search":
+                DataSyncTask(self.host, schedule.name).run(manual=True)
+        keep_house(self.host)
 
     def held(self):
         return {key: as_viewed(document) for key, document in self.receiver.records.items()}
@@ -256,8 +346,10 @@ class Promise(RuleBasedStateMachine):
         def on_push(changes):
             sent = {(c.key, as_viewed(orjson.loads(c.payload))) for c in changes if c.record}
             self.leaks += sent - readable
+            records = (change.record for change in changes if change.record)
+            self.leaks += [r.key for r in records if r.extra.get("title", r.title) != r.title]
             if fault == "lands late":
-                self.late += changes
+                self.late += [(self.receiver, change) for change in changes]
                 return Unavailable("Timed out.", unanswered=True)
             if fault == "raises":
                 self.receiver.apply(changes[0])
@@ -286,7 +378,7 @@ class Promise(RuleBasedStateMachine):
             case ("write", key, parent, is_record, read) if key not in things:
                 parent, title = parent if parent in things else None, next(self.titles)
                 host.put(key, parent, type="talk" if is_record else None, read=read, title=title)
-                things[key] = Thing(parent, title, is_record, read)
+                things[key] = Thing(parent, title, is_record, read, born=title)
             case (_, key, *_) if key not in things:
                 self.apply(("write", key, "b", True, None))
             case ("retitle" | "write", key, *_):
@@ -298,8 +390,7 @@ class Promise(RuleBasedStateMachine):
                     things[key].parent = parent
             case ("delete", key):
                 host.delete(key)
-                for gone in self.model.beneath(key):
-                    del things[gone]
+                self.model.delete(key)
             case ("protect", key, read):
                 host.protect(key, read)
                 things[key].read = read

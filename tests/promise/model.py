@@ -1,6 +1,6 @@
 """Who may read what, written apart from any host and from the plugin."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass
@@ -10,12 +10,35 @@ class Thing:
     is_record: bool = True
     read: tuple | None = None
     expires: float | None = None
+    born: str = ""
+    """Tells it from an earlier thing with the same key."""
 
 
 @dataclass
 class Model:
     things: dict = field(default_factory=dict)
     groups: dict = field(default_factory=dict)
+    graves: dict = field(default_factory=dict)
+    """By birth, each deleted thing's key, the thing, and the birth of its parent."""
+
+    def delete(self, root):
+        gone = self.beneath(root)
+        for key in gone:
+            thing = self.things[key]
+            self.graves[thing.born] = key, thing, thing.parent and self.things[thing.parent].born
+        for key in gone:
+            del self.things[key]
+
+    def may_be_kept(self, principal, key, now):
+        """Whether the principal could still read the last thing of this key, had it stayed."""
+        with_the_dead = Model({thing.born: replace(thing) for thing in self.things.values()})
+        with_the_dead.groups = self.groups
+        for thing in with_the_dead.things.values():
+            thing.parent = thing.parent and self.things[thing.parent].born
+        for born, (_, thing, parent) in self.graves.items():
+            with_the_dead.things[born] = replace(thing, parent=parent)
+        *_, last = (born for born, (buried, *_) in self.graves.items() if buried == key)
+        return with_the_dead.may_read(principal, last, now)
 
     def above(self, key):
         """The key and its ancestors, from the key up."""
@@ -51,15 +74,20 @@ class Model:
         kind, _, name = principal.partition(":")
         anonymous = kind == "anonymous" or (kind == "group" and name not in self.groups)
         visible = {key for key in self.things if self.may_read(principal, key, now)}
-        return {
-            key: (
-                self.things[key].title,
-                tuple(self.things[k].title for k in [*self.above(key)][:0:-1] if k in visible),
-                frozenset({"anonymous"} if anonymous else self.readers(key, now)),
+
+        def readers(key):
+            return frozenset({"anonymous"} if anonymous else self.readers(key, now))
+
+        def path(key):
+            ancestors = (each for each in [*self.above(key)][:0:-1] if each in visible)
+            return tuple(
+                self.things[each].title
+                for each in ancestors
+                if "anonymous" in readers(each) or readers(key) <= readers(each)
             )
-            for key in visible
-            if self.things[key].is_record
-        }
+
+        records = (key for key in visible if self.things[key].is_record)
+        return {key: (self.things[key].title, path(key), readers(key)) for key in records}
 
 
 def as_viewed(document):

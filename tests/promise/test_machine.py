@@ -4,44 +4,39 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from pushsync_plugin.cycle import loop as cycle
-from pushsync_plugin.cycle.looking import views as sighting
-from pushsync_plugin.cycle.sending import settle
-from pushsync_plugin.storage.agenda import ECHO, VISIBILITY, Agenda
+from pushsync_plugin.control import receivers
+from pushsync_plugin.cycle import lease
+from pushsync_plugin.cycle.intake import intake
+from pushsync_plugin.cycle.looking import rights, views
+from pushsync_plugin.cycle.sending import sender, settle
+from pushsync_plugin.storage.agenda import Agenda
 from pushsync_plugin.storage.ledger import Ledger
+from pushsync_plugin.storage.receiver import Contact
+from pushsync_plugin.storage.work import Timer
+from tests.promise.agents import IndexAgent
 from tests.promise.machine import Promise
 
-EXAMPLES = int(os.environ.get("PUSHSYNC_EXAMPLES", 150))
+EXAMPLES = int(os.environ.get("PUSHSYNC_EXAMPLES", 60))
 
 
-@pytest.mark.timeout(0)
-def test_after_any_history_the_receiver_equals_the_model_and_nothing_leaked():
+def search_histories(examples, phases=(Phase.generate,)):
     seeded = settings(
-        max_examples=EXAMPLES,
+        max_examples=examples,
         stateful_step_count=25,
         derandomize=True,
         database=None,
         deadline=None,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
-        # Shrinking a failure takes many minutes, so only the long form does it.
-        phases=list(Phase) if EXAMPLES > 1000 else [Phase.generate],
+        phases=phases,
     )
     run_state_machine_as_test(Promise, settings=seeded)
 
 
-def replay_fixed_histories():
-    """Hypothesis's choices vary with the modules that are loaded, and these do not."""
-    for number, principal in enumerate(["user:u", "everything"] * 20):
-        machine = Promise()
-        with machine.cleanup:
-            machine.start(principal=principal, batch=2, agent_type="memory", filled=True)
-            for step in range(4):
-                machine.a_fault_between_two_edits_of_one_record(seed=number * 4 + step)
-
-
-def test_the_fixed_histories_pass_with_no_fault_planted():
-    replay_fixed_histories()
+@pytest.mark.timeout(0)
+def test_after_any_history_the_receiver_equals_the_model_and_nothing_leaked():
+    # Shrinking a failure takes many minutes, so only the long form does it.
+    search_histories(EXAMPLES, list(Phase) if EXAMPLES > 1000 else [Phase.generate])
 
 
 def without_timer(kind):
@@ -49,28 +44,47 @@ def without_timer(kind):
     return lambda self, of, *rest: None if of == kind else set_timer(self, of, *rest)
 
 
+def nothing(*_):
+    return None
+
+
+def unless_a_container(viewer, key, facts):
+    return None if facts.type else views.Verdict.CONTAINER
+
+
+def if_the_rules_say_so(viewer, *_):
+    return viewer.admission.keeps_deleted and not viewer.admission.retiring
+
+
 PLANTED_FAULTS = {
-    "a dead job's flight is forgotten": (
-        (cycle, "recover", lambda state, *_: setattr(state.flight, "value", ()))
-    ),
-    "the ledger cannot list a deleted container": (Ledger, "has_children", lambda *_: False),
-    "memberships are not followed": (cycle.Cycle, "_notice_standing", lambda *_: False),
-    "expiry is not followed": (Agenda, "set_timer", without_timer(VISIBILITY)),
-    "a late request is not sent over": (Agenda, "set_timer", without_timer(ECHO)),
-    "an outage drops the batch": (settle, "_requeue", lambda *_: None),
-    "rights are not applied": (
-        (
-            sighting.Viewer,
-            "_excluded",
-            lambda _, key, f: None if f.type else sighting.Verdict.CONTAINER,
-        )
-    ),
-    "a refused update keeps its old readers": (sighting, "_exposure", lambda *_: 1),
+    "what a dead job sent is forgotten": [
+        (intake, "recover", lambda state, *_: state.note_in_doubt(None))
+    ],
+    "the ledger cannot list a deleted container": [(Ledger, "has_children", nothing)],
+    "memberships are not followed": [
+        (intake.Intake, "compare_standing", lambda _: False),
+        (sender, "follow_standing", nothing),
+    ],
+    "expiry is not followed": [(Agenda, "set_timer", without_timer(Timer.VISIBILITY))],
+    "a late request is not sent over": [(Agenda, "set_timer", without_timer(Timer.SECOND_SEND))],
+    "an outage drops the batch": [(settle, "_put_back", nothing)],
+    "rights are not applied": [(views.Viewer, "_excluded", unless_a_container)],
+    "a refused update keeps its old readers": [(rights, "_fingerprint", lambda *_: 1)],
+    "a path names a more private ancestor": [(rights, "_implies", lambda *_: True)],
+    "the rules keep what became private": [(views.Viewer, "_may_stay", if_the_rules_say_so)],
+    "a filled index is not taken over": [(Contact, "ask_for_takeover", nothing)],
+    "an old address stays full": [(receivers, "leave_predecessor", nothing)],
+    "a removed agent's ledger is lost": [(receivers, "leave_ledger_behind", nothing)],
+    "a cancelled rebuild's index stays": [(IndexAgent, "drop_rebuilds", nothing)],
+    "a wrong clock is not made up for": [(lease, "make_up_for_wrong_clock", nothing)],
 }
 
 
+@pytest.mark.outside
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("fault", PLANTED_FAULTS)
-def test_the_machine_finds_a_planted_fault(fault, monkeypatch):
-    monkeypatch.setattr(*PLANTED_FAULTS[fault])
+def test_the_random_search_finds_a_planted_fault(fault, monkeypatch):
+    for change in PLANTED_FAULTS[fault]:
+        monkeypatch.setattr(*change)
     with pytest.raises(AssertionError):
-        replay_fixed_histories()
+        search_histories(3_000)

@@ -1,8 +1,10 @@
 import threading
+import time
 
 import pytest
 
 from pushsync_plugin.scheduling.scheduler import Scheduler
+from pushsync_plugin.settings import IAgentSettings
 from tests.memory_receiver import attach
 from tests.waiting import eventually
 
@@ -44,3 +46,22 @@ def test_the_jobs_empty_the_receivers_and_then_disable(host, scheduler):
     host.manager.disable(withdraw=True, wait=False)
     eventually(lambda: not host.manager.enabled)
     assert receiver.records == {}
+
+
+def test_a_commit_wakes_an_agent_unless_its_interval_was_set(host, scheduler, monkeypatch):
+    monkeypatch.setattr(IAgentSettings["every"], "default", 86400.0)
+    woken, punctual = attach(host, "woken"), attach(host, "punctual", every="1 day")
+    eventually(lambda: [status.state for status in host.manager.status()] == ["idle"] * 2)
+    for key in ("first", "second"):
+        host.put(key)
+        eventually(lambda key=key: key in woken.records)
+    assert "second" not in punctual.records
+
+
+def test_a_worker_goes_on_when_the_clock_is_set_back(host, scheduler, monkeypatch):
+    receiver = attach(host, every=0.05)
+    eventually(lambda: receiver.records)
+    true_time = time.time
+    monkeypatch.setattr(time, "time", lambda: true_time() - 3600)
+    host.protect("talk", [])
+    assert eventually(lambda: not receiver.records)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from pushsync_plugin.cycle import cycle
 from ZODB import DB
 
+from pushsync_plugin.cycle import cycle
 from pushsync_plugin.processing import register_processor
 from tests.memory_host import MemoryHost
 from tests.processing.processors import Copier

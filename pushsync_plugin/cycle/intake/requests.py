@@ -87,17 +87,27 @@ class FillEmptyReceiver(Request):
 
 
 @dataclass(frozen=True)
+class Inherit(Request):
+    """The ledger is from another time or agent, so edits may have passed it by."""
+
+    stored_name = "inherit"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.ledger.doubt_all(state.progress.version)
+        state.audits.note_mended()
+        _recheck(state, now, Reason.AGAIN, Urgency.EXPORT)
+
+
+@dataclass(frozen=True)
 class Distrust(Request):
-    """The ledger may be wrong: send all again and, where the receiver can be listed, list it."""
+    """The ledger may also lack records, so a receiver that can be listed is taken over."""
 
     stored_name = "distrust"
 
     def apply(self, state: RunningState, now: float) -> None:
-        state.ledger.doubt_all(state.progress.version)
+        Inherit().apply(state, now)
         state.contact.note_loss()
         state.contact.ask_for_takeover()
-        state.audits.note_mended()
-        _recheck(state, now, Reason.AGAIN, Urgency.EXPORT)
 
 
 @dataclass(frozen=True)

@@ -209,7 +209,8 @@ class Viewer:
             ancestors=(*parent.ancestors, entry.parent) if ancestors else ()
         )
         disclosure = Disclosure(snapshot, principal, self._omit, {key: inherited})
-        return disclosure.fingerprint(disclosure.narrowed(inherited)) == entry.rights
+        now = disclosure.narrowed(inherited)
+        return disclosure.fingerprint(now) == entry.rights and not now.changes_at
 
 
 def _in_parts(keys: list[str], size: int) -> Iterator[list[str]]:

@@ -7,7 +7,7 @@ from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.pushing import redact
 from pushsync_plugin.changes import Probe
 from pushsync_plugin.cycle.agents import destination_of
-from pushsync_plugin.cycle.intake.requests import Adopt, Distrust, Hold, Reconfigure
+from pushsync_plugin.cycle.intake.requests import Adopt, Distrust, Hold, Inherit, Reconfigure
 from pushsync_plugin.cycle.job import Job
 from pushsync_plugin.cycle.receiver.version_note import Note, keys_added, read_note, renew_note
 from pushsync_plugin.cycle.sending.receipts import Answers, acknowledge, answers_in, open_keys
@@ -102,7 +102,7 @@ def _meet(job: Job, probe: Probe) -> str:
             # The new address leads to the old receiver, so there is nothing to empty.
             other.state.hand_receiver_to(state, now)
             job.store.remove(other)
-            Reconfigure(resend=True).apply(state, now)
+            Inherit().apply(state, now)
             return ""
         raise PushSyncError(shared_receiver(other.name))
     was_replaced = state.contact.identity is not None
