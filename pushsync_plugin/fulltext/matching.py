@@ -1,7 +1,7 @@
 """What typed words match, and how much each match counts."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from pushsync_plugin.fulltext.analysis import compounds, is_unspaced, signed_words, stems
@@ -10,42 +10,43 @@ from pushsync_plugin.fulltext.parsing import Piece, Typed
 from pushsync_plugin.fulltext.query import AllOf, AnyOf, Condition, Prefix, Slip, Terms
 
 WEIGHTS = {
-    "title": 3.0,
-    "person": 2.0,
+    "title": 5.0,
+    "person": 3.0,
     "keyword": 1.5,
     "file": 1.5,
     "text": 1.0,
     "affiliation": 0.7,
     "location": 0.7,
 }
+_VERY_WORD_WEIGHT = 0.5
+"""What the word as it was typed adds to its stem."""
+_UNWIDENED_WEIGHT = 100.0
 _PREFIX_WEIGHT = 1.0
 _SLIP_WEIGHT = 0.8
 _SLIP_LENGTHS = range(4, 25)
-_MOST_WORDS_WITH_SLIPS = 12
+_MOST_WITH_SLIPS = 12
 _MOST_PARTS = 4
 # Lucene refuses a query with over 1,024 clauses, and each stem is one in each field.
-_MOST_STEMS = 64
+_MOST_STEMS = 40
 
 
 def condition_for(typed: Typed, languages: Sequence[str], *, widened: bool) -> Condition:
     """All words must match, each in any field. Widening adds unfinished words and slips."""
     pieces = typed.pieces
     size = sum(min(len(piece.words), _MOST_PARTS) + 1 for piece in (*pieces, *typed.unwanted))
-    matcher = _Matcher(
+    exact = _Matcher(
         languages=languages[: max(1, _MOST_STEMS // (size or 1))],
-        widened=widened,
-        slips=widened and len(pieces) <= _MOST_WORDS_WITH_SLIPS,
         last=pieces[-1] if pieces else None,
         most_parts=_MOST_PARTS if size <= _MOST_STEMS // 2 else 1,
     )
-    exact = _Matcher(matcher.languages, most_parts=1)
-    words = tuple(word for piece in pieces for word in piece.words)
-    in_order = [Terms(field, words, WEIGHTS[field]) for field in ("title", "person", "text")]
-    return AllOf(
-        parts=tuple(_any(map(matcher.piece, choice)) for choice in typed.wanted),
-        without=tuple(map(exact.piece, typed.unwanted)),
-        preferred=tuple(in_order) if len(words) > 1 else (),
-    )
+    matcher = replace(exact, widened=widened, slips=widened and len(pieces) <= _MOST_WITH_SLIPS)
+    preferred: list[Condition] = []
+    if len(words := tuple(word for piece in pieces for word in piece.words)) > 1:
+        preferred += exact.phrase(["title", "person", "text"], words)
+    if matcher.slips and pieces:
+        preferred.append(AllOf(replace(exact, weight=_UNWIDENED_WEIGHT).wanted(typed)))
+    unwanted = map(replace(exact, most_parts=1).piece, typed.unwanted)
+    return AllOf(matcher.wanted(typed), tuple(unwanted), tuple(preferred))
 
 
 @dataclass(frozen=True)
@@ -56,16 +57,23 @@ class _Matcher:
     last: Piece | None = None
     most_parts: int = _MOST_PARTS
     """A piece with more words than this, such as an address, must match as a phrase."""
+    weight: float = 1.0
+
+    def wanted(self, typed: Typed) -> tuple[Condition, ...]:
+        return tuple(_any(map(self.piece, choice)) for choice in typed.wanted)
+
+    def phrase(self, fields: list[str], terms: Sequence[str], share: float = 1) -> list[Condition]:
+        return [Terms(each, tuple(terms), WEIGHTS[each] * self.weight * share) for each in fields]
 
     def piece(self, piece: Piece) -> Condition:
         fields = [piece.field] if piece.field else list(WEIGHTS)
         signed = signed_words(piece.text)
         if signed and len(piece.words) == 1:
-            without_signs = _phrase(fields, piece.words, weight=0.01) if self.widened else []
-            return _any([*_phrase(fields, signed), *without_signs])
+            without_signs = self.phrase(fields, piece.words, share=0.01) if self.widened else []
+            return _any([*self.phrase(fields, signed), *without_signs])
         runs = _runs(piece.words)
         if piece.quoted or len(runs) > self.most_parts:
-            return _any(_phrase(fields, piece.words))
+            return _any(self.phrase(fields, piece.words))
         unfinished = piece.starred or (self.widened and piece is self.last)
         # One letter starts a large part of the index, so only a last one with a star counts.
         shortest = 1 if piece.starred and piece is self.last else 2
@@ -79,13 +87,12 @@ class _Matcher:
     def _run(
         self, fields: list[str], run: tuple[str, ...], spelt: str, unfinished: bool
     ) -> Condition:
-        ways = _phrase(fields, run)
         if is_unspaced(word := run[0]):
-            return _any(ways)
-        stemmed = [field for field in fields if field not in UNSTEMMED_FIELDS]
-        for language in self.languages:
-            for stem in stems(spelt, language):
-                ways += _phrase(stemmed, [stem])
+            return _any(self.phrase(fields, run))
+        found = [stem for language in self.languages for stem in stems(spelt, language)]
+        ways = self.phrase(fields, run, _VERY_WORD_WEIGHT if found else 1)
+        for stem in found:
+            ways += self.phrase([each for each in fields if each not in UNSTEMMED_FIELDS], [stem])
         if unfinished:
             ways += [Prefix(field, word, WEIGHTS[field] * _PREFIX_WEIGHT) for field in fields]
         # A slip in a number or a code gives another one, not a misspelling.
@@ -101,10 +108,6 @@ def _runs(words: Sequence[str]) -> list[tuple[str, ...]]:
         run = tuple(group)
         runs += [run] if unspaced else [(word,) for word in run]
     return runs
-
-
-def _phrase(fields: list[str], terms: Sequence[str], weight: float = 1.0) -> list[Condition]:
-    return [Terms(field, tuple(terms), WEIGHTS[field] * weight) for field in fields]
 
 
 def _any(ways: Iterable[Condition]) -> Condition:

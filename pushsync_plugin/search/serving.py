@@ -11,6 +11,13 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from pushsync_plugin.agents.pushing import redact
+from pushsync_plugin.control.search_state import (
+    FAILURE_COUNTS_FOR,
+    SearchState,
+    failure_name,
+    serving_agent,
+    state_of,
+)
 from pushsync_plugin.cycle.agents import build_agent
 from pushsync_plugin.errors import NotEnabled, describe
 from pushsync_plugin.fulltext.finder import PATIENCE, Finder, SearchUnavailable
@@ -18,13 +25,6 @@ from pushsync_plugin.fulltext.query import Answer, Query
 from pushsync_plugin.fulltext.request import SearchRequest, Visitor
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import EVERYTHING
-from pushsync_plugin.search.state import (
-    FAILURE_COUNTS_FOR,
-    SearchState,
-    failure_name,
-    serving_agent,
-    state_of,
-)
 from pushsync_plugin.storage.opening import open_store
 
 T = TypeVar("T")

@@ -5,12 +5,12 @@ from itertools import count
 
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.control.manager import DataSyncAgentManager
+from pushsync_plugin.control.search_state import failure_name, serving_agent, switch_name, unfitness
 from pushsync_plugin.errors import AgentUnavailable, UsageError
 from pushsync_plugin.fulltext.query import Engine
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import EVERYTHING
 from pushsync_plugin.search.serving import search_state, service_for
-from pushsync_plugin.search.state import failure_name, serving_agent, switch_name, unfitness
 from pushsync_plugin.storage.opening import open_store
 
 USUAL_AGENT = "search"

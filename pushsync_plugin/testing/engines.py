@@ -111,10 +111,13 @@ class EngineConformance(Suite):
             _talk("mention", "Other things", "Some kernel work"),
             _talk("title", "Kernel things", "Some other work"),
             _talk("slip", "Kennel things", "Some other work"),
+            _talk("aside", "Tea", "Our policy"),
+            *(_talk(key, "Travel policies", "Trains") for key in ("travel", "copy")),
             _talk("c", "C in C", "All about C"),
             _talk("c++", "Newer languages", "Modern C++, and others"),
         )
-        assert index.keys("kernel")[0] == "title"
+        assert index.keys("kernel") == ["title", "mention", "slip"]
+        assert index.keys("policy")[-1] == "aside"
         assert index.keys("kennel")[0] == "slip"
         assert index.keys("C++") == ["c++", "c"]
 

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from pushsync_plugin.agents.tantivy import TantivyAgent
+from pushsync_plugin.control.search_state import state_of
 from pushsync_plugin.errors import UsageError
 from pushsync_plugin.fulltext import finder
 from pushsync_plugin.records import Person
@@ -19,7 +20,6 @@ from pushsync_plugin.search import (
     switch_on,
     visitor_for,
 )
-from pushsync_plugin.search.state import state_of
 from pushsync_plugin.storage.opening import open_store
 
 STAFF = ["group:staff"]
