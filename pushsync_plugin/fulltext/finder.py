@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pushsync_plugin.errors import PushSyncError
 from pushsync_plugin.fulltext.analysis import STEMMERS
-from pushsync_plugin.fulltext.matching import condition_for
+from pushsync_plugin.fulltext.matching import condition_for, most_languages
 from pushsync_plugin.fulltext.narrowing import choices_of, facet_place, scope_of, with_keys
 from pushsync_plugin.fulltext.parsing import parse
 from pushsync_plugin.fulltext.query import AllOf, Answer, Condition, Count, Engine, Match, Query
@@ -33,11 +33,12 @@ class Finder:
         request: SearchRequest,
         visitor: Visitor,
         *,
+        language: str = "en",
         rights_waiting: bool = False,
         patience: float = PATIENCE,
     ) -> None:
         self._engine, self._request, self._visitor = engine, request, visitor
-        self._rights_waiting = rights_waiting
+        self._language, self._rights_waiting = language, rights_waiting
         self._deadline = time.monotonic() + patience
         self._typed = parse(request.words)
         self._scope = scope_of(request, visitor.grants)
@@ -67,7 +68,7 @@ class Finder:
         facets = {name: _facet(count, answer) for name, count in counts.items()}
         return Results(
             total=answer.total,
-            hits=tuple(map(Shaper(words, self._refused).hit, answer.matches)),
+            hits=tuple(map(Shaper(words, self._language, self._refused).hit, answer.matches)),
             facets={name: values for name, values in facets.items() if values},
             page=request.page,
             pages=min(-(-answer.total // request.page_size), request.last_page),
@@ -87,7 +88,7 @@ class Finder:
         )
 
     def _widening(self, query: Query) -> tuple[Condition, Answer]:
-        languages = sorted(STEMMERS.keys() & self._engine.languages(self._time_left()))
+        languages = self._languages()
         exact = condition_for(self._typed, languages, widened=False)
         answer = self._checked_answer(replace(query, words=exact))
         if answer.total >= FEW:
@@ -102,6 +103,15 @@ class Finder:
         wider = self._checked_answer(replace(query, words=wide))
         self._widened = wider.total > answer.total
         return (wide, wider) if self._widened else (exact, answer)
+
+    def _languages(self) -> list[str]:
+        """Where not all fit in a query, those that most of the visitor's records have go first."""
+        languages = sorted(STEMMERS.keys() & self._engine.languages(self._time_left()))
+        if len(languages) > most_languages(self._typed):
+            count = Count("language", "", len(STEMMERS))
+            answer = self._find(Query(AllOf(), self._scope, limit=0, counts=(count,)))
+            return [each.value for each in _facet(count, answer) if each.value in STEMMERS]
+        return languages
 
     def _checked_answer(self, query: Query) -> Answer:
         """An answer to which nothing that the host refused has added a hit or a count."""

@@ -33,11 +33,10 @@ _MOST_STEMS = 40
 def condition_for(typed: Typed, languages: Sequence[str], *, widened: bool) -> Condition:
     """All words must match, each in any field. Widening adds unfinished words and slips."""
     pieces = typed.pieces
-    size = sum(min(len(piece.words), _MOST_PARTS) + 1 for piece in (*pieces, *typed.unwanted))
     exact = _Matcher(
-        languages=languages[: max(1, _MOST_STEMS // (size or 1))],
+        languages=languages[: most_languages(typed)],
         last=pieces[-1] if pieces else None,
-        most_parts=_MOST_PARTS if size <= _MOST_STEMS // 2 else 1,
+        most_parts=_MOST_PARTS if _size(typed) <= _MOST_STEMS // 2 else 1,
     )
     matcher = replace(exact, widened=widened, slips=widened and len(pieces) <= _MOST_WITH_SLIPS)
     preferred: list[Condition] = []
@@ -47,6 +46,17 @@ def condition_for(typed: Typed, languages: Sequence[str], *, widened: bool) -> C
         preferred.append(AllOf(replace(exact, weight=_UNWIDENED_WEIGHT).wanted(typed)))
     unwanted = map(replace(exact, most_parts=1).piece, typed.unwanted)
     return AllOf(matcher.wanted(typed), tuple(unwanted), tuple(preferred))
+
+
+def most_languages(typed: Typed) -> int:
+    """In how many languages these words can be stemmed."""
+    return max(1, _MOST_STEMS // (_size(typed) or 1))
+
+
+def _size(typed: Typed) -> int:
+    """A piece of several words also counts as one compound."""
+    lengths = (len(piece.words) for piece in (*typed.pieces, *typed.unwanted))
+    return sum(min(length, _MOST_PARTS) + (length > 1) for length in lengths)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ class Mark(NamedTuple):
 class Highlighter:
     """For one field of the index. It goes by the condition, so it marks what the engine matched."""
 
-    def __init__(self, condition: Condition, field: str) -> None:
+    def __init__(self, condition: Condition, field: str, language: str) -> None:
+        self._language = language
         self._words: set[str] = set()
         self._stems: set[str] = set()
         self._phrases: list[str] = []
@@ -39,7 +40,6 @@ class Highlighter:
         for leaf in _leaves(condition):
             if leaf.field == field:
                 self._add(leaf)
-        self._languages = {stem.split("_")[1] for stem in self._stems}
         self._loose = re.compile("|".join(self._patterns) or "(?!)")
         self._phrase = re.compile("|".join(self._phrases) or "(?!)")
         # Analysing each word of a long file would be slow, so only likely ones are looked at.
@@ -92,7 +92,7 @@ class Highlighter:
     def _matches(self, word: str) -> bool:
         if word in self._words or self._loose.fullmatch(word):
             return True
-        return any(not self._stems.isdisjoint(stems(word, each)) for each in self._languages)
+        return not self._stems.isdisjoint(stems(word, self._language))
 
 
 def marked(

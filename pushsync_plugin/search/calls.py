@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Sequence, Set
 from dataclasses import replace
+from math import inf
 
 import orjson
 
@@ -53,7 +54,7 @@ def search_or_scan(host: Host, request: SearchRequest, visitor: Visitor) -> Resu
         return search(host, request, visitor)
     except SearchUnavailable as reason:
         engine, whole = _scan(host, visitor)
-        results = Finder(engine, request, visitor, patience=float("inf")).results()
+        results = Finder(engine, request, visitor, language=host.language, patience=inf).results()
         return replace(results, fallback=str(reason), partial=not whole)
 
 
@@ -77,7 +78,7 @@ def highlight(text: str, words: str, language: str = "en") -> tuple[Part, ...]:
     typed, languages = parse(words), [language_code(language)]
     for widened in (False, True):
         condition = condition_for(typed, languages, widened=widened)
-        if marks := Highlighter(condition, "text").marks(text):
+        if marks := Highlighter(condition, "text", languages[0]).marks(text):
             break
     return passage(text, marks)
 

@@ -45,6 +45,7 @@ class GuardedEngine:
 
     def __init__(self, agent: Any) -> None:
         self._agent = agent
+        self.language: str = agent.settings.language
         self._threads = ThreadPoolExecutor(_THREADS, "pushsync-search")
         self._resting_until = 0.0
 
@@ -107,7 +108,8 @@ class Service:
         if state.all_public:
             visitor = replace(visitor, grants={EVERYTHING})
         try:
-            yield Finder(built[1], request, visitor, rights_waiting=state.rights_waiting)
+            engine, waiting = built[1], state.rights_waiting
+            yield Finder(engine, request, visitor, language=engine.language, rights_waiting=waiting)
         except EngineFailed as error:
             self._note(host, str(error))
             raise

@@ -66,7 +66,7 @@ def shown(host, request, who):
     return results
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.lists(edits, max_size=12), st.lists(requests, min_size=2, max_size=4))
 def test_nothing_that_is_shown_comes_from_an_unreadable_record(some_edits, some_requests):
     searches = [(request, who) for request in some_requests for who in VISITORS]

@@ -8,6 +8,7 @@ from pushsync_plugin.agents.tantivy import TantivyAgent
 from pushsync_plugin.control.search_state import state_of
 from pushsync_plugin.errors import UsageError
 from pushsync_plugin.fulltext import finder
+from pushsync_plugin.fulltext.analysis import STEMMERS
 from pushsync_plugin.records import Person
 from pushsync_plugin.search import (
     SearchRequest,
@@ -79,6 +80,18 @@ def test_unreadable_matches_do_not_decide_on_widening(site, host):
     assert site.found("merger") == ["near"]
     site.sync()
     assert site.found("merger") == ["near"]
+
+
+def test_the_languages_of_unreadable_records_change_nothing(site, host):
+    host.put("talk", title="Hause policies", description="Haus, and more words")
+    site.sync()
+    searches = ("hause", "hause policy and more words")
+    before = [site.search(words) for words in searches]
+    for language in STEMMERS:
+        host.put(language, title="Other", language=language, read=STAFF)
+    site.sync()
+    assert [results.total for results in before] == [1, 1]
+    assert [site.search(words) for words in searches] == before
 
 
 def test_a_closed_container_shows_in_no_breadcrumb_and_cannot_be_told_from_none(site, host):
