@@ -82,6 +82,11 @@ class Lease(Persistent):
     def release(self, now: float) -> None:
         self.token, self.until, self.seen_at = None, 0.0, now
 
+    def revoke(self, heir: "Lease", now: float) -> None:
+        self.token, self.until = None, 0.0
+        if (self.seen_at or 0) > now:
+            heir.seen_at = self.seen_at  # Its job must make up for the wrong clock too.
+
 
 class Progress(Persistent):
     """How far the job has come."""
@@ -159,13 +164,13 @@ class RunningState(Persistent):
         """The other agent looks after this receiver from now on. A job at work here stops."""
         for name in self._ABOUT_THE_RECEIVER:
             setattr(other, name, getattr(self, name))
-        for kind in (Timer.SECOND_SEND, Timer.RECEIPT):
+        for kind in Timer:
             for key, at in self.agenda.due(kind):
                 self.agenda.cancel_timer(kind, key)
                 other.agenda.set_timer(kind, key, at)
         other.progress.skip_to_version(self.progress.version)
         self.forget_receiver()
-        self.lease.release(now)
+        self.lease.revoke(other.lease, now)
 
     @property
     def in_doubt(self) -> InDoubt | None:
