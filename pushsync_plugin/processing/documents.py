@@ -17,7 +17,8 @@ MOST_XML = 500_000_000
 MOST_ROWS = 20_000
 
 _WITH_TEXT = re.compile(r"(?i)(ml|\.htm|\.rels|^mimetype|^xl/(?!embeddings/).*\.bin)$")
-_INLINE = ("text", "link", "hyperlink")
+_INLINE = (None, "text", "footnote_ref", "endnote_ref", "comment_ref")
+_TEXT_AND_SPACES = ".//text() | .//text:s | .//text:tab | .//text:line-break"
 _NOT_SHOWN = (
     *("office:annotation", "text:tracked-changes", "text:note-citation", "text:page-number"),
     *("office:binary-data", "svg:title", "svg:desc"),
@@ -69,9 +70,13 @@ def open_document(content: BinaryIO) -> Iterator[str]:
     # A footnote or a text box lies within a paragraph, so the innermost are read first.
     texts = []
     for paragraph in reversed(body.get_elements("descendant::text:p|descendant::text:h")):
-        texts.append(paragraph.inner_text)
+        texts.append("".join(map(_characters, paragraph.xpath(_TEXT_AND_SPACES))))
         paragraph.delete()
     yield from reversed(texts)
+
+
+def _characters(node: object) -> str:
+    return node if isinstance(node, str) else " "
 
 
 def open_document_sheet(content: BinaryIO) -> Iterator[str]:
@@ -102,9 +107,15 @@ def _microsoft_office(data: bytes, format_name: Any) -> Iterator[str]:
         return
     # For cells it will not do: it rounds numbers as they are shown, and ends after 10,000 rows.
     boxes = [e for s in sections for e in s["elements"] if e["type"] == "text_box"]
-    charts = [s for s in sections if s.get("title") == "Charts" and "sheet_kind" not in s]
+    charts = [s for s in sections if _holds_charts(s)]
     yield "".join(_words([boxes, charts]))
     yield from _cells(data)
+
+
+def _holds_charts(section: dict[str, Any]) -> bool:
+    """A sheet that is a chart, or the section in which the library gathers all others."""
+    kind = section.get("sheet_kind")
+    return kind == "chart" or (kind is None and section.get("title") == "Charts")
 
 
 def _words(node: Any) -> Iterator[str]:
@@ -115,7 +126,7 @@ def _words(node: Any) -> Iterator[str]:
     elif isinstance(node, dict) and "author" not in node and node.get("type") != "image":
         yield node.get("text", "")
         yield from _words([*node.values()])
-        if node.get("type") not in (*_INLINE, None):
+        if node.get("type") not in _INLINE:
             yield "\n"
 
 

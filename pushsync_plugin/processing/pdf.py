@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from os import SEEK_END
 from typing import Any, BinaryIO
 
@@ -40,7 +40,9 @@ def pdf_text(content: BinaryIO) -> Iterator[str]:
         # PDFium reverses some Arabic words and ligatures. pypdf is far slower, and spells them.
         if re.search(_RIGHT_TO_LEFT, text):
             from pypdf import PdfReader
+            from pypdf.errors import PyPdfError
 
-            second_reader = second_reader or PdfReader(content)
-            text = _CHANGE_OF_DIRECTION.sub(" ", second_reader.pages[number].extract_text())
+            with suppress(PyPdfError):  # It mends less damage than PDFium does.
+                second_reader = second_reader or PdfReader(content)
+                text = _CHANGE_OF_DIRECTION.sub(" ", second_reader.pages[number].extract_text())
         yield join_broken_words(text)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 from pushsync_plugin.errors import RecordError, UsageError, describe
@@ -24,6 +23,7 @@ from pushsync_plugin.signals import unheard_edit
 
 _LONGEST_WRITE = 300.0
 _ERASED_AT_ONCE = 100
+_MOST_ROUNDS = 100
 
 
 class Plan(NamedTuple):
@@ -109,16 +109,17 @@ def _write_time(edited: Record, written: Record | None) -> WriteTime | None:
 
 def erase_all(storage: ChainStorage) -> None:
     """Once its chain is gone, a value would pass for an editor's, and could outlive its input."""
+    problem = "its records keep changing."
     try:
         # A job may still be writing, so it looks again until it finds nothing.
-        while keys := [*storage.keys(written_back=True)]:
-            rest = iter(keys)
-            while some := [*islice(rest, _ERASED_AT_ONCE)]:
-                _erase(storage, some)
+        for _ in range(_MOST_ROUNDS):
+            if not (keys := [*storage.keys(written_back=True)]):
+                return
+            for first in range(0, len(keys), _ERASED_AT_ONCE):
+                _erase(storage, keys[first : first + _ERASED_AT_ONCE])
     except Exception as error:
-        raise UsageError(
-            f"What a chain wrote back cannot be erased, so it stays for now: {describe(error)}"
-        ) from error
+        problem = describe(error)
+    raise UsageError(f"A chain stays for now, as what it wrote back cannot be erased: {problem}")
 
 
 def _erase(storage: ChainStorage, keys: list[str]) -> None:

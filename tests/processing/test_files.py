@@ -121,6 +121,7 @@ def test_bad_files_fail_alone_and_their_records_are_still_sent(fieldless):
         fieldless.put(key, file=file)
     fieldless.run("chain", "search")
     assert sorted(fieldless.failures()) == ["cut", "huge"]
+    assert [status.healthy for status in fieldless.manager.status()] == [True, True]
     assert {key: text[:5] for key, text in texts(search).items()} == {
         "cut": "",
         "huge": "",

@@ -192,11 +192,15 @@ def test_only_text_is_taken_from_a_long_sheet_s_later_rows(monkeypatch):
     assert text_of(DOCUMENTS["budget.xlsx"]).endswith("North\nSecond\nveiled\n4711 0.1")
 
 
-def test_a_footnote_does_not_run_into_its_paragraph():
-    note = b"""blades<text:note><text:note-citation>1</text:note-citation>
-    <text:note-body><text:p>Of steel</text:p></text:note-body></text:note>"""
-    text = text_of(changed("paper.odt", "content.xml", b"blades", note))
-    assert "drives the blades.\nOf steel\n" in text
+@pytest.mark.parametrize("name", ["notes.docx", "notes.odt"])
+def test_notes_and_links_leave_their_paragraph_whole(name):
+    lines = text_of(DOCUMENTS[name]).splitlines()
+    assert lines[0] == "Body more alinked non\u2010breaking a b"
+    assert sorted(lines[1:]) == ["Endword", "Footword", "One", "Two Привет 涡轮 😀"]
+
+
+def test_a_sheet_that_is_a_chart_gives_its_title():
+    assert "Sales" in text_of(DOCUMENTS["chart.xlsx"])
 
 
 @pytest.mark.parametrize(
