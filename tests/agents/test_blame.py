@@ -119,3 +119,24 @@ def test_what_must_go_is_not_held_up_by_a_receiver_that_takes_no_records(tmp_pat
     outcomes = push(agent, changes, exposed={"k1"})
     assert [*map(type, outcomes.values())] == [Unavailable, Refused, Delivered]
     assert outcomes["k0"].remote_id == outcomes["k1"].remote_id == "7"
+
+
+def test_a_copy_whose_readers_narrowed_goes_though_no_record_is_taken(host, hook, monkeypatch):
+    host.put("edited")
+    host.put("protected")
+    host.manager.add_agent("hook", "webhook", principal="everything", settings=hook.settings)
+    host.manager.run("hook")
+    send = WebhookAgent.send
+    monkeypatch.setattr(WebhookAgent, "check_acceptance", TakesOnlyWithdrawals.check_acceptance)
+    monkeypatch.setattr(
+        WebhookAgent,
+        "send",
+        lambda self, changes: (
+            Refused("No.") if any(each.record for each in changes) else send(self, changes)
+        ),
+    )
+    host.change("edited", title="New")
+    host.protect("protected", ["group:staff"])
+    host.manager.run("hook")
+    assert list(hook.records) == ["edited"]
+    assert [each.key for each in host.manager.failed("hook")] == ["protected"]
