@@ -19,7 +19,7 @@ from pushsync_plugin.admin import AdminRequest, Csrf, Fragment, respond, respond
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.internals import authorization_of
 from pushsync_plugin.hosts.plone.jobs import look_for_sites
-from pushsync_plugin.hosts.plone.sites import PUBLIC_URL, public_url
+from pushsync_plugin.hosts.plone.sites import INDEXES, PUBLIC_URL, indexes_to_send, public_url
 
 
 @implementer(IPublishTraverse)
@@ -56,11 +56,14 @@ class ControlPanel(_Mount):
             return self._pass_on(answer)
         self._set_head(answer.status, answer.headers)
         self.request.set("disable_border", True)
+        edit = f"{site.absolute_url()}/portal_registry/edit"
         return self._frame(
             content=str(answer.html),
             installed=PUBLIC_URL in site.portal_registry,
             address=public_url(site),
-            edit_address=f"{site.absolute_url()}/portal_registry/edit/{PUBLIC_URL}",
+            edit_address=f"{edit}/{PUBLIC_URL}",
+            edit_indexes=INDEXES in site.portal_registry and f"{edit}/{INDEXES}",
+            unknown_indexes=sorted({*indexes_to_send(site)} - {*site.portal_catalog.indexes()}),
         )
 
     def _admin_request(self) -> AdminRequest:

@@ -20,7 +20,7 @@ from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.internals import tables_of
 from pushsync_plugin.hosts.plone.rights import SEES_INACTIVE, grants_for
 from pushsync_plugin.hosts.plone.searchable_text import INDEX, evaluate, text_of
-from pushsync_plugin.hosts.plone.sites import annotations, site_served_by
+from pushsync_plugin.hosts.plone.sites import annotations, path_in, site_served_by
 from pushsync_plugin.records import EVERYTHING
 from pushsync_plugin.search import SearchRefused, SearchUnavailable, ranked_keys, search_state
 from pushsync_plugin.search.calls import MOST_RANKED_KEYS
@@ -38,7 +38,7 @@ def searching_index(
         return search_index(catalog, plan, name, query, found)
     plan.start_split(name)  # The catalog learns from this in which order to ask its indexes.
     try:
-        scores = evaluate(text, _Engine(site, grants_in(query, site)).scores)
+        scores = evaluate(text, _Engine(site, query).scores)
     except (SearchUnavailable, SearchRefused):
         return search_index(catalog, plan, name, query, found)
     plan.stop_split(name, result=scores)
@@ -52,7 +52,7 @@ def searching_index(
     return weightedIntersection(found, scores)[1] if scores else None
 
 
-def grants_in(query: Any, site: Any) -> frozenset[str]:
+def _grants_in(query: Any, site: Any) -> frozenset[str]:
     """Whom the catalog searches for. It has written that into the query."""
     allowed = query.get("allowedRolesAndUsers")
     if not isinstance(allowed, list):
@@ -74,13 +74,17 @@ def viewable(site: Any, keys: Sequence[str]) -> list[str]:
 
 
 class _Engine:
-    def __init__(self, site: Any, grants: frozenset[str]) -> None:
-        self._site, self._grants = site, grants
+    def __init__(self, site: Any, query: Any) -> None:
+        self._site, self._grants = site, _grants_in(query, site)
         self._host, self._catalog = PloneHost(site), Catalog(site)
+        # The engine widens a search that finds little, so it has to know where the visitor looks.
+        self._folder = self._only_folder(query.get("path"))
 
     def scores(self, words: str) -> Any:
         """By row, for all that match, since any other criterion may leave only the last."""
-        matches = ranked_keys(self._host, words, self._grants)
+        matches = ranked_keys(self._host, words, self._grants, within=self._folder)
+        if self._folder and not matches:  # The agent may not know the folder, if it is private.
+            matches = ranked_keys(self._host, words, self._grants)
         if len(matches) == MOST_RANKED_KEYS:
             raise SearchRefused("More match than the engine lists.")
         if EVERYTHING not in self._grants and search_state(self._host).rights_waiting:
@@ -91,3 +95,12 @@ class _Engine:
         rows = ((self._catalog.row_of(match.key), match.score) for match in matches)
         scored = [(row, int(score * _SCORE_SCALE) + 1) for row, score in rows if row is not None]
         return IIBucket(sorted(scored))
+
+    def _only_folder(self, path: Any) -> str | None:
+        if isinstance(path, dict) and path.keys() <= {"query", "depth"}:
+            path = path.get("query")
+        if isinstance(path, list) and len(path) == 1:
+            path = path[0]
+        if not isinstance(path, str):
+            return None
+        return self._catalog.key_at(path_in(self._site, path.split("/")))

@@ -4,13 +4,16 @@ import shutil
 from contextlib import closing
 
 import pytest
+from playwright.sync_api import sync_playwright
 from webtest import TestApp as Client
 from ZPublisher.httpexceptions import HTTPExceptionHandler
 
 from pushsync_plugin.control import enabling
+from pushsync_plugin.hosts.plone.sites import INDEXES
 from pushsync_plugin.testing.job import Job
 from tests.hosts.plone.editor import Editor, create_site
 from tests.hosts.plone.instance import ADMIN, Instance
+from tests.receivers.opensearch import OpenSearch
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +57,7 @@ def editor(installed):
     installed.host.provision()
     installed.set_public_url()
     with installed.editing() as site:
+        site.portal_registry[INDEXES] = ["review_state", "Creator"]
         storage = installed.host.container(site._p_jar)
         enabling.uninstall(installed.host, storage)
         enabling.install(storage)
@@ -64,6 +68,21 @@ def editor(installed):
 def job(editor):
     with closing(Job(editor.host)) as job:
         yield job
+
+
+@pytest.fixture(scope="session")
+def opensearch():
+    with OpenSearch() as server:
+        yield server
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        options = {"args": ["--disable-background-networking"]}
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), **options
+        ).new_page()
 
 
 @pytest.fixture

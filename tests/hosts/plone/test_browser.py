@@ -1,17 +1,15 @@
 """The smallest installation, from installing the add-on to removing the package."""
 
-import shutil
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pushsync_plugin.hosts.plone.profile import PACKAGE
 from tests.hosts.plone.instance import ADMIN, eventually
-from tests.receivers.opensearch import OpenSearch
 
 pytestmark = pytest.mark.outside
 
@@ -50,10 +48,13 @@ class Manager:
         self.page.select_option("[name=principal]", principal)
         for summary in self.page.locator("#pushsync details:not([open]) summary").element_handles():
             summary.click()
-        settings = {"setting-url": engine.url, "setting-index": name, "setting-every": "0.2"}
+        settings = {"setting-url": engine.url, "setting-index": name}
         for field, value in {"name": name, **settings}.items():
             self.page.fill(f"#pushsync [name={field}]", value)
         self.press("#pushsync button[value=save]")
+        if principal != "anonymous":
+            self.page.check("#pushsync [name=accepted]")
+            self.press("#pushsync button[value=save]")
         expect(self.page.locator("#pushsync")).to_contain_text("The agent was added.")
 
     def add(self, kind, title):
@@ -78,17 +79,11 @@ class Manager:
         self.press("#form-buttons-Delete")
 
 
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        options = {"args": ["--disable-background-networking"]}
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), **options
-        ).new_page()
-
-
-def test_opensearch_follows_a_manager_at_work_and_no_trace_is_left(instance, page, tmp_path):
-    with OpenSearch() as engine, instance.serving() as url:
+def test_opensearch_follows_a_manager_at_work_and_no_trace_is_left(
+    instance, page, opensearch, tmp_path
+):
+    engine = opensearch
+    with instance.serving() as url:
         site = f"{url}/Plone".replace("127.0.0.1", "localhost")  # Plone has no theme at the first.
 
         def finds(public, reviewers):
@@ -119,6 +114,10 @@ def test_opensearch_follows_a_manager_at_work_and_no_trace_is_left(instance, pag
         page.screenshot(path=tmp_path / "panel.png", full_page=True)
         manager.delete("news")
         finds([], [])
+
+        manager.go("@@pushsync/search")
+        manager.press("#pushsync button:text('Switch search on')")
+        expect(page.locator("#pushsync")).to_contain_text('"search" answers', timeout=60_000)
 
         manager.add_on("uninstall")
         manager.go("@@overview-controlpanel")

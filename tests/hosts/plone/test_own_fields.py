@@ -100,7 +100,6 @@ def test_chosen_indexes_are_sent_and_guarded_fields_stay_guarded(editor, job, re
     assert held()[course].extra.items() >= {"grade": "failed", "shouted": "FAILED"}.items()
     with editor.editing() as site:
         site.portal_catalog.manage_delIndex(added)
-        site.portal_registry[INDEXES] = ["review_state", "Creator"]
 
 
 def test_a_hook_adds_fields_and_vetoes(editor, job, register, course):

@@ -1,8 +1,12 @@
+from urllib.parse import urlsplit
+
 import pytest
 
 from pushsync_plugin.control.monitoring.access import issue_token
 from pushsync_plugin.hosts.plone.profile import PACKAGE
+from pushsync_plugin.hosts.plone.sites import INDEXES
 from pushsync_plugin.records import ANONYMOUS
+from pushsync_plugin.search import switch_on
 from tests.hosts.plone.editor import PUBLIC_ADDRESS
 from tests.receivers.invenio import Invenio
 
@@ -43,13 +47,38 @@ def test_looking_at_the_pages_writes_nothing(editor, job, client):
     assert editor.host.db.lastTransaction() == before
 
 
+def test_every_page_that_the_panel_links_to_works_inside_plone(editor, job, client):
+    key = editor.add("page")
+    switch_on(editor.host)
+    job.call(job.manager.run, "search")
+    waiting, opened = {PANEL, f"{PANEL}/explain?key={PUBLIC_ADDRESS}/page/"}, {}
+    while waiting:
+        address = waiting.pop()
+        page = opened[address] = client.get(address, status=200)
+        if page.content_type == "text/html":
+            assert page.html.select_one("#portal-footer-wrapper") or "report" in address
+            links = page.html.select("#pushsync [href], #pushsync [src]")
+            found = {urlsplit(link.get("href") or link["src"]).path for link in links}
+            waiting |= {each for each in found if each.startswith(PANEL)} - opened.keys()
+    pages = ("search", "add/solr", "agents/search/settings", "manage", "monitoring", "disable")
+    assert opened.keys() >= {f"{PANEL}/{name}" for name in pages}
+    assert key in opened[f"{PANEL}/explain?key={PUBLIC_ADDRESS}/page/"]
+
+
+def test_the_panel_names_an_index_that_the_catalog_lacks(editor, job, client):
+    with editor.editing() as site:
+        site.portal_registry[INDEXES] = ["Creator", "subject"]
+    assert "The catalog has no index “subject”" in client.get(PANEL)
+
+
 def test_the_panels_switch_and_the_list_of_add_ons_agree(editor, job, client):
     def listed():
         reply = client.get(f"/Plone/@addons/{PACKAGE}", headers={"Accept": "application/json"})
         return reply.json["is_installed"]
 
     form = {"_authenticator": client.get("/Plone/@@authenticator/token").text}
-    client.post(f"{PANEL}/disable", form, status=303)
+    seen = client.get(f"{PANEL}/disable").html.find("input", {"name": "seen"})["value"]
+    client.post(f"{PANEL}/disable", form | {"seen": seen}, status=303)
     assert not job.manager.enabled
     assert not listed()
     client.post(f"{BEHIND_A_PROXY}/@@pushsync/enable", form, status=303)

@@ -173,6 +173,23 @@ def test_each_receiver_holds_what_plone_lets_its_principal_read(editor, job, see
     assert differing >= 4, "The principals were too alike to prove much."
 
 
+@pytest.mark.outside
+def test_each_readers_view_of_opensearch_is_what_plone_shows_them(editor, job, opensearch):
+    site, settings = RandomEditor(editor, 4), {"url": opensearch.url, "index": "views"}
+    job.manager.add_agent("all", "opensearch", principal=EVERYTHING, settings=settings)
+    for action in [site.add, *[site.step] * 6]:
+        for _ in range(12):
+            action()
+        assert not job.call(job.manager.run, "all").error
+        for principal, name in PEOPLE.items():
+            titles, grants = ask_plone(editor, name)
+            first, second = ({"terms": {f"pushsync.audience_{n}": sorted(grants)}} for n in (0, 1))
+            restricted = {"term": {"pushsync.restricted_by": "audience_1"}}
+            unmet = {"bool": {"filter": restricted, "must_not": second}}
+            found = opensearch.search("views", {"bool": {"filter": first, "must_not": unmet}})
+            assert {key: record["title"] for key, record in found.items()} == titles, principal
+
+
 def test_an_expired_page_is_found_by_who_has_one_right_by_group_and_one_by_role(editor, job):
     key = editor.add("plan", state="private", expiration_date=DateTime() - 1)
     with editor.editing() as site:

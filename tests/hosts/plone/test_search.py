@@ -1,5 +1,6 @@
 """Plone's own search, answered by the embedded engine."""
 
+import json
 import random
 import shutil
 import time
@@ -73,7 +74,7 @@ def test_every_way_to_search_has_the_engines_matching_and_ranking(editor, pages,
     query = [{"i": "SearchableText", "o": CONTAINS, "v": "policy"}]
     collection = editor.add("all", type="Collection", query=query)
     volto = visitor.post_json("/Plone/@querystring-search", {"query": query}, headers=JSON).json
-    live = visitor.get("/Plone/@@ajax-search?SearchableText=policy").json["items"]
+    live = json.loads(visitor.get("/Plone/@@ajax-search?SearchableText=policy").text)["items"]
     expected = ["travel", "news", "aside"]
     assert names(rest(visitor, "policy")) == names(volto) == box(visitor, "policy") == expected
     assert [item["url"].rpartition("/")[2] for item in live] == expected
@@ -143,6 +144,14 @@ def test_the_search_box_takes_signs_slips_and_unfinished_words(pages, visitor):
     assert box(visitor, "policy -travel") == ["news", "aside"]
     assert box(visitor, "C++")[0] == "news"
     assert box(visitor, "tarvel") == box(visitor, "trav pol") == ["travel"]
+
+
+def test_a_search_in_a_folder_is_widened_by_what_that_folder_holds(editor, pages, sync, visitor):
+    for number in range(3):
+        editor.add(f"trav-{number}")
+    sync()
+    assert "travel" not in names(rest(visitor, "trav"))
+    assert names(rest(visitor, "trav", "/staff")) == ["travel"]
 
 
 def test_no_words_are_an_error(pages, visitor):

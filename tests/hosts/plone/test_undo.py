@@ -2,11 +2,12 @@
 
 from pushsync_plugin.records import ANONYMOUS
 
+DATABASE = "/Control_Panel/Database/main"
 JSON = {"Accept": "application/json"}
 
 
 def rows(client, query=""):
-    page = client.get(f"/Plone/manage_UndoForm{query}").html
+    page = client.get(f"{DATABASE}/manage_UndoForm{query}").html
     return [box["value"] for box in page.select("[name='transaction_info:list']")]
 
 
@@ -27,5 +28,5 @@ def test_the_tab_lists_the_editors_work_and_an_older_edit_can_be_undone(editor, 
         held()
     token = client.get("/Plone/@@authenticator/token").text
     form = {"transaction_info:list": rows(client)[1], "_authenticator": token}
-    client.post("/Plone/manage_undo_transactions", form, status=302)
+    client.post(f"{DATABASE}/manage_undo_transactions", form, status=302)
     assert [held()[key].title for key in keys[:2]] == ["Page-0", "Mistake"]
