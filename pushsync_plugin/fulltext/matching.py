@@ -27,7 +27,7 @@ _SLIP_LENGTHS = range(4, 25)
 _MOST_WITH_SLIPS = 12
 _MOST_PARTS = 4
 # Lucene refuses a query with over 1,024 clauses, and each stem is one in each field.
-_MOST_STEMS = 40
+_MOST_STEMS = 32
 
 
 def condition_for(typed: Typed, languages: Sequence[str], *, widened: bool) -> Condition:

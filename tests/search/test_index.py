@@ -216,3 +216,16 @@ def test_a_kill_loses_nothing_and_readers_see_only_whole_batches(tmp_path):
             held = keys_in(reader)
             assert len(held) == len(set(held))
             assert {f"{batch}-{number}" for batch in delivered for number in range(20)} <= set(held)
+
+
+def test_a_batch_can_be_repeated_after_a_kill_just_before_its_commit(tmp_path):
+    with agent_in(tmp_path) as agent:
+        push(agent, "a", "b")
+    commit = agent.folder.current().path / "meta.json"
+    before = commit.read_bytes()
+    for _ in ("killed", "repeated"):
+        commit.write_bytes(before)
+        with agent_in(tmp_path) as agent:
+            assert push(agent, "a") == {"a": DELIVERED}
+            agent.context = AgentContext("search", tmp_path, may_send=lambda: False)
+    assert keys_in(agent) == ["a", "b"]

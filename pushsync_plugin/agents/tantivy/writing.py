@@ -16,7 +16,7 @@ from pushsync_plugin.agents.tantivy.schema import PAYLOAD, as_tantivy_json, sche
 from pushsync_plugin.errors import ReceiverError, describe
 from pushsync_plugin.fulltext.entries import identifiers
 
-_MEMORY = 100_000_000
+_MEMORY = 32_000_000
 _locks: dict[tuple[int, Path], threading.Lock] = {}
 
 
@@ -54,6 +54,8 @@ class Writer:
                 (folder.path / name).unlink(missing_ok=True)
             self._index = folder.open()
             self._writer = self._index.writer(_MEMORY, num_threads=1)
+            # A commit that was killed leaves files whose names the next one would need.
+            self._writer.garbage_collect_files()
             self._lock = stack.pop_all()
 
     def write(self, payloads: Mapping[str, bytes]) -> dict[str, str]:
