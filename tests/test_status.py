@@ -1,4 +1,7 @@
+from pushsync_plugin.control.monitoring import notices
 from pushsync_plugin.cycle.task import DataSyncTask
+from pushsync_plugin.search.state import switch_name
+from pushsync_plugin.storage.opening import open_store
 from tests.memory_receiver import attach, filled
 
 
@@ -46,3 +49,38 @@ def test_records_that_never_arrived_are_not_counted_as_at_the_receiver(host):
     host.delete("cat")
     host.manager.run("search")
     assert host.manager.status()[0].records == 0
+
+
+def test_an_audits_finding_shows_everywhere_until_it_is_mended_even_in_a_pause(host):
+    host.put("private", read=[])
+    filled(host).records["private"] = {"key": "private"}
+    host.manager.audit("search")
+    host.manager.pause("search")
+    [status] = host.manager.status()
+    assert (status.state, status.causes) == ("needs attention", ("audit", "pause"))
+    for _ in range(2):
+        host.skew += 700
+        notices.check(host)
+    assert host.notices[0][0] == 'pushsync: the agent "search" needs attention'
+    host.manager.resume("search")
+    host.manager.audit("search", repair=True)
+    host.manager.run("search")
+    assert host.manager.status()[0].summary == "Up to date."
+
+
+def test_a_search_that_has_fallen_back_needs_attention_but_a_first_filling_does_not(host):
+    host.put("talk")
+    host.manager.add_agent("search", "tantivy", principal="everything")
+    with open_store(host) as (session, store):
+        switch = {switch_name(store.agent("search")): "search"}
+        session.transact(lambda: store.annexes.update(switch))
+    [status] = host.manager.status()
+    assert status.healthy
+    assert "until this index is filled" in status.summary
+    host.manager.run("search")
+    host.manager.pause("search")
+    host.protect("talk", [])
+    host.skew += 120
+    [status] = host.manager.status()
+    assert not status.healthy
+    assert "Search has fallen back" in status.summary

@@ -50,12 +50,16 @@ def reader(principal: str) -> str:
 def state(status: AgentStatus) -> str:
     if status.state == "idle" and status.failed:
         return "Records failed"
+    if "unconfirmed" in status.causes:
+        return "Accepted"
     return _STATES.get(status.state) or status.state.capitalize()
 
 
 def tone(status: AgentStatus) -> str:
     if not status.healthy:
         return "bad"
+    if status.state == "idle" and status.failed:
+        return "warn"
     return {"idle": "good", "paused": "warn"}.get(status.state, "busy")
 
 

@@ -27,8 +27,8 @@ _KEYS_SHOWN = 50
 def status(site: Site, names: Sequence[str], as_json: bool) -> None:
     """Show each agent's state, pointer, backlog and lag.
 
-    It exits with 1 if an agent is failing, overdue, unavailable or waits for confirmation, or has
-    failed records, so a monitor can call it.
+    It exits with 1 if an agent needs attention, or has failed records that you have not dismissed,
+    so a monitor can call it.
     """
     agents, zone = site.manager.status(*names), site.host.timezone
     if as_json:
@@ -109,14 +109,17 @@ def failed(site: Site, name: str, as_json: bool) -> None:
 @click.command()
 @click.argument("name")
 @click.argument("key")
+@click.option(
+    "--for", "user", metavar="WHO", help="Also say why this user does or does not find it."
+)
 @json_option
 @pass_site
-def explain(site: Site, name: str, key: str, as_json: bool) -> None:
+def explain(site: Site, name: str, key: str, user: str | None, as_json: bool) -> None:
     """Say why a record is, or is not, at the receiver.
 
     KEY may also be the URL of its page. With --json it shows the payload too.
     """
-    explanation = site.manager.explain(name, key)
+    explanation = site.manager.explain(name, key, user)
     if as_json:
         print_json(explanation)
     else:

@@ -22,7 +22,7 @@ def save(site: Site, file: IO[bytes], names: Sequence[str]) -> None:
     from pushsync_plugin.extractors.bindings import Extractors
 
     broker = None if names else Extractors(site.host)
-    names = list(dict.fromkeys(names)) or site.manager.agent_names()
+    names = list(dict.fromkeys(names)) or [a.name for a in site.manager.status() if not a.successor]
     content = save_agents(site.manager, names, broker)
     file.write(content)
     click.echo(f"Saved: {', '.join(names) or 'no agents'}.", err=True)

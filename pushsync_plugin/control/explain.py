@@ -1,22 +1,31 @@
 """Says in words why a record is, or is not, at a receiver."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.agents.pushing import redact
+from pushsync_plugin.control.asking import Reply, ask_for_address, ask_for_key
+from pushsync_plugin.control.causes import Causes
+from pushsync_plugin.control.configuring import checked_principal
+from pushsync_plugin.control.pasted import is_address, key_for
 from pushsync_plugin.control.preview import catch_up_in_memory
-from pushsync_plugin.cycle.agents import is_held_back
+from pushsync_plugin.cycle.agents import is_held_back, is_in_a_copy
 from pushsync_plugin.cycle.looking.views import Verdict, View, Viewer
-from pushsync_plugin.cycle.sending.decisions import Action, decide_all
+from pushsync_plugin.cycle.receiver.audit_report import KINDS, STALE, last_report
+from pushsync_plugin.cycle.sending.decisions import Action, Decision, decide_all
 from pushsync_plugin.cycle.sending.push import render
 from pushsync_plugin.errors import describe
-from pushsync_plugin.host import Host
+from pushsync_plugin.host import Host, Snapshot
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING
 from pushsync_plugin.storage.agent import RunningState, StoredAgent
-from pushsync_plugin.storage.ledger import Entry, State
+from pushsync_plugin.storage.ledger import State
 from pushsync_plugin.storage.store import Store
 from pushsync_plugin.storage.work import WHOLE_SITE, Reason, Source, Urgency
 
-_WHEREABOUTS = {
+_IN_A_COPY = Reply(obstacle="This site is a copy, so the receiver is not asked.")
+_BY_THE_LEDGER = {
     State.HELD: ("yes", "is at the receiver"),
     State.IN_DOUBT: ("in doubt", "may or may not be at the receiver"),
     State.PENDING: ("pending", "was sent, and waits for the receiver's acknowledgement"),
@@ -25,99 +34,181 @@ _WHEREABOUTS = {
     State.NOTED: ("no", "is not at the receiver"),
 }
 _CAUSES = {
-    Verdict.WANTED: "{principal} may read it.",
+    Verdict.WANTED: "The agent reads as {principal}, who may read it.",
     Verdict.BROKEN: "It cannot be loaded: {problem}",
     Verdict.UNDECIDED: "Who may read it cannot be decided: {problem}",
     Verdict.GONE: "The site has no such record: it was deleted, or never existed.",
     Verdict.KEPT: "It was deleted, and the agent's rules do not ask for deletions.",
     Verdict.CONTAINER: "It is a container, not a record.",
-    Verdict.UNREADABLE: "The agent reads as {principal}, who may not read it. Readers: {readers}.",
-    Verdict.OUT_OF_SCOPE: "It is outside the agent's scope, or matches none of its rules.",
+    Verdict.UNREADABLE: "The agent reads as {principal}, who may not read it.",
+    Verdict.OUT_OF_SCOPE: "The agent is being removed, so it wants no record.",
     Verdict.BEFORE_START: "It is older than the agent, which started from now. Export it.",
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Explanation:
     agent: str
     key: str
-    at_receiver: str
-    """By the ledger: yes, no, in doubt or pending."""
-    verdict: str
-    next_action: str
-    last_sent: datetime | None
-    sentences: list[str]
-    payload: str | None
+    at_receiver: str = "unknown"
+    """Yes, no, in doubt or pending. It is unknown for an address that leads to no record."""
+    receiver_was_asked: bool = False
+    """If not, only the ledger says so."""
+    surprise: bool = False
+    """The receiver contradicts the ledger."""
+    verdict: str = Verdict.GONE.value
+    next_action: str = Action.KEEP.value
+    last_sent: datetime | None = None
+    sentences: list[str] = field(default_factory=list)
+    payload: str | None = None
     """What would go out now."""
 
 
 def explain(
     host: Host, store: Store, stored: StoredAgent, agent: DataSyncAgent, key: str, user: str | None
 ) -> Explanation:
-    state, principal = stored.state, stored.configuration.principal
-    viewer = Viewer(host, store, stored, agent)
+    if user:
+        is_bare_id = ":" not in user and user.strip().lower() not in (ANONYMOUS, EVERYTHING)
+        user = checked_principal(host, f"user:{user}" if is_bare_id else user)
     with host.snapshot() as snapshot:
-        key = ("://" in key and snapshot.key_for_url(key)) or key
-        reads_as = viewer.principal_in(snapshot)
-        [view] = viewer.look(snapshot, {key: Reason.LOAD})
-    catch_up_in_memory(host, store, stored, only=_roots_above(state, view))
-    [(view, entry, action)] = decide_all(state, [view])
+        return _Explainer(host, store, stored, agent, snapshot).explain(key, user)
 
-    def when(moment: float) -> datetime:
-        return datetime.fromtimestamp(int(moment), host.timezone)
 
-    at_receiver, whereabouts = _WHEREABOUTS[entry.state if entry else State.NOTED]
-    if at_receiver == "yes" and state.receipts.never_come:
-        whereabouts = "was accepted by the receiver, which does not confirm that it stored it"
-    readers = ", ".join(view.facts.readers[:10] if view.facts else ()) or "nobody"
-    cause = _CAUSES[view.verdict].format(principal=principal, readers=readers, problem=view.problem)
-    sentences = [f'"{key}" {whereabouts}.', cause]
-    if "://" in key and view.verdict is Verdict.GONE and not entry:
-        sentences = [f'The site names no record for the address "{key}". Give its key instead.']
-    if reads_as != principal:
-        sentences.append(f"{principal} no longer exists, so the agent reads as anonymous.")
-    last_sent = when(entry.version / 1e6) if entry and entry.version else None
-    if last_sent:
-        went = "was last tried" if at_receiver == "in doubt" else "last went"
-        sentences.append(f"It {went} at {last_sent}.")
-    if failure := state.failures.get(key):
-        sentences.append(f"It is listed as failed since {when(failure.at)}: {failure.reason}")
-    payload = None
-    try:
-        if view.record:
-            payload = render(agent, view.record).decode(errors="replace")
-    except Exception as error:
-        if not failure:
-            sentences.append(f"It cannot be sent: {describe(error)}")
-    sentences += _outlook(host, stored, view, entry, action)
-    if view.facts and view.facts.changes_at:
-        sentences.append(f"Who may read it changes at {when(view.facts.changes_at)}.")
-    verdict = view.verdict.value
-    return Explanation(
-        stored.name, key, at_receiver, verdict, action.value, last_sent, sentences, payload
+class _Explainer:
+    def __init__(
+        self,
+        host: Host,
+        store: Store,
+        stored: StoredAgent,
+        agent: DataSyncAgent,
+        snapshot: Snapshot,
+    ) -> None:
+        self._host, self._store, self._snapshot = host, store, snapshot
+        self._stored, self._state, self._agent = stored, stored.state, agent
+        self._viewer = Viewer(host, store, stored, agent)
+        self._may_ask = not is_in_a_copy(host, stored)
+
+    def explain(self, pasted: str, user: str | None) -> Explanation:
+        key, obstacle = self._resolve(pasted)
+        found = Explanation(self._stored.name, key or pasted)
+        if key is None:
+            found.sentences = [_no_such_address(pasted, obstacle)]
+            return found
+        [view] = self._viewer.look(self._snapshot, {key: Reason.LOAD})
+        catch_up_in_memory(self._host, self._store, self._stored, _roots_above(self._state, view))
+        [decision] = decide_all(self._state, [view])
+        found.verdict, found.next_action = view.verdict.value, decision.action.value
+        found.sentences += self._whereabouts(found, decision)
+        found.sentences += self._causes(view, user, found.at_receiver != "no")
+        found.sentences += self._history(found, decision)
+        if view.facts and view.facts.changes_at:
+            found.sentences.append(
+                f"Who may read it changes at {self._when(view.facts.changes_at)}."
+            )
+        if outlook := self._outlook(found, decision):
+            found.sentences.append(outlook)
+        return found
+
+    def _resolve(self, pasted: str) -> Reply:
+        if self._state.ledger.get(pasted) or pasted in self._state.failures:
+            return Reply(pasted)
+        if (key := key_for(self._snapshot, pasted)) or not is_address(pasted):
+            return Reply(key or pasted)
+        if not self._may_ask:
+            return _IN_A_COPY
+        if "://" not in pasted and ask_for_key(self._agent, pasted).key:
+            return Reply(pasted)
+        return ask_for_address(self._agent, pasted)
+
+    def _whereabouts(self, found: Explanation, decision: Decision) -> Iterator[str]:
+        key, entry = found.key, decision.entry
+        noted, words = _BY_THE_LEDGER[entry.state if entry else State.NOTED]
+        reply = ask_for_key(self._agent, key) if self._may_ask else _IN_A_COPY
+        if reply.obstacle:
+            if noted == "yes" and self._state.receipts.never_come:
+                words = "was accepted by the receiver, which does not confirm that it stored it"
+            found.at_receiver = noted
+            yield f'"{key}" {words}, going only by what pushsync has sent. {reply.obstacle}'
+        else:
+            found.at_receiver, found.receiver_was_asked = "yes" if reply.key else "no", True
+            found.surprise = {noted, found.at_receiver} == {"yes", "no"}
+            there = "at" if reply.key else "not at"
+            yield f'"{key}" is {there} the receiver, which was asked just now.'
+            if noted == "pending":
+                yield f"It {words}."
+        report = last_report(self._state)
+        for kind in [STALE] if found.receiver_was_asked else KINDS:
+            if report and report.is_open and key in getattr(report, kind):
+                found.surprise = True
+                found.at_receiver = found.at_receiver if kind == STALE else "in doubt"
+                yield f"The last audit found it {kind} there."
+
+    def _causes(self, view: View, user: str | None, at_receiver: bool) -> Iterator[str]:
+        principal, verdict = self._stored.configuration.principal, view.verdict
+        if self._viewer.principal_in(self._snapshot) != principal:
+            yield f"{principal} no longer exists."
+            principal = ANONYMOUS
+        causes = Causes(self._snapshot, view.key, view.facts) if view.facts else None
+        if causes and verdict is Verdict.OUT_OF_SCOPE and not self._stored.configuration.retiring:
+            yield causes.exclusion(self._agent.settings)
+        else:
+            yield _CAUSES[verdict].format(principal=principal, problem=view.problem)
+        if causes and view.facts and ANONYMOUS not in view.facts.readers:
+            yield causes.protection()
+        if causes and user and verdict is not Verdict.CONTAINER:
+            yield causes.finding(user, at_receiver)
+
+    def _history(self, found: Explanation, decision: Decision) -> Iterator[str]:
+        view, entry, _ = decision
+        if entry and entry.version:
+            found.last_sent = self._when(entry.version / 1e6)
+            went = "was last tried" if entry.state is State.IN_DOUBT else "last went"
+            yield f"It {went} at {found.last_sent}."
+        if failure := self._state.failures.get(view.key):
+            yield f"It is listed as failed since {self._when(failure.at)}: {failure.reason}"
+        try:
+            if view.record:
+                found.payload = render(self._agent, view.record).decode(errors="replace")
+        except Exception as error:
+            if not failure:
+                yield f"It cannot be sent: {redact(self._agent, describe(error))}"
+
+    def _outlook(self, found: Explanation, decision: Decision) -> str | None:
+        (view, entry, action), state = decision, self._state
+        if action in (Action.KEEP, Action.NOTE, Action.FORGET):
+            if found.surprise:
+                return "The agent did not expect that. An audit with repair puts it right."
+            if view.verdict is not Verdict.WANTED or view.key in state.failures:
+                return None
+            current = entry and entry.was_sent and entry.fingerprint == view.fingerprint
+            if current:
+                return "It has not changed since it was sent."
+            return (
+                f'The agent\'s rules, "{"; ".join(self._agent.settings.rules)}", skip this event.'
+            )
+        fate = "sent" if action is Action.SEND else "withdrawn"
+        if view.key in state.missing and state.too_many_missing:
+            return f"It will be {fate} once an administrator confirms the mass deletion."
+        if not _is_awaited(state, view):
+            return f"No signal announced its change, so it will be {fate} by the next sweep."
+        if is_held_back(self._host, self._stored):
+            why = "is paused" if self._stored.configuration.paused else "waits for confirmation"
+            return f"It waits to be {fate}, but the agent {why}."
+        if state.backoff.error:
+            return f"It waits to be {fate}, but the agent is failing: {state.backoff.error}"
+        return f"It is in the backlog, and will be {fate}."
+
+    def _when(self, moment: float) -> datetime:
+        return datetime.fromtimestamp(int(moment), self._host.timezone)
+
+
+def _no_such_address(address: str, obstacle: str) -> str:
+    if not obstacle:
+        return f'Neither the site nor the receiver has a record at the address "{address}".'
+    return (
+        f'The site names no record for the address "{address}", so whether a deleted page is '
+        f"still in search is not known. {obstacle} Give its key instead."
     )
-
-
-def _outlook(
-    host: Host, stored: StoredAgent, view: View, entry: Entry | None, action: Action
-) -> list[str]:
-    state = stored.state
-    if action in (Action.KEEP, Action.NOTE, Action.FORGET):
-        if view.verdict is not Verdict.WANTED or view.key in state.failures:
-            return []
-        current = entry and entry.state != State.NOTED and entry.fingerprint == view.fingerprint
-        return ["It is up to date." if current else "The agent's rules do not ask for this event."]
-    fate = "sent" if action is Action.SEND else "withdrawn"
-    if view.key in state.missing and state.too_many_missing:
-        return [f"It will be {fate} once an administrator confirms the mass deletion."]
-    if not _is_awaited(state, view):
-        return [f"No signal announced its change, so it will be {fate} by the next sweep."]
-    if is_held_back(host, stored):
-        why = "is paused" if stored.configuration.paused else "waits for confirmation"
-        return [f"It waits to be {fate}, but the agent {why}."]
-    if state.backoff.error:
-        return [f"It waits to be {fate}, but the agent is failing: {state.backoff.error}"]
-    return [f"It is in the backlog, and will be {fate}."]
 
 
 def _roots_above(state: RunningState, view: View) -> set[str]:

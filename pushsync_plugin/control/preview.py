@@ -1,11 +1,13 @@
 """What a cycle would send and withdraw. It goes through the same steps, and commits none."""
 
 import math
+import sys
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pushsync_plugin.agents.base import DataSyncAgent
+from pushsync_plugin.changes import DELIVERED, Refused
 from pushsync_plugin.cycle.agents import common_settings
 from pushsync_plugin.cycle.intake.hints import take_in
 from pushsync_plugin.cycle.intake.requests import Distrust
@@ -13,17 +15,17 @@ from pushsync_plugin.cycle.intake.sequencer import copy_to_log
 from pushsync_plugin.cycle.intake.timers import fire_timers
 from pushsync_plugin.cycle.looking.batch import Batches
 from pushsync_plugin.cycle.looking.standing import current_standing, follow_standing
-from pushsync_plugin.cycle.looking.views import Verdict, Viewer
+from pushsync_plugin.cycle.looking.views import Verdict, View, Viewer
 from pushsync_plugin.cycle.receiver.version_note import read_note
 from pushsync_plugin.cycle.sending.decisions import Action, decide_all
-from pushsync_plugin.cycle.sending.doubt import pass_on
-from pushsync_plugin.cycle.sending.push import render
-from pushsync_plugin.cycle.sending.settle import recover
-from pushsync_plugin.errors import describe
+from pushsync_plugin.cycle.sending.doubt import put_in_doubt
+from pushsync_plugin.cycle.sending.push import render, start_push
+from pushsync_plugin.cycle.sending.settle import recover, settle
 from pushsync_plugin.host import Host
 from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.log import CAPACITY
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.session import Session
 from pushsync_plugin.storage.store import Store
 from pushsync_plugin.storage.work import Reason, Timer, Urgency
@@ -44,6 +46,10 @@ class Estimate:
 
     records: int = 0
     not_public: int = 0
+    later: int = 0
+    """Records that go only at a later event, for its rules or its start."""
+    failing: int = 0
+    """Records that are too large, or cannot be loaded or rendered."""
     examined: int = 0
     total: int | None = None
     """Roughly how many keys the site has."""
@@ -77,46 +83,57 @@ def catch_up_in_memory(
 def preview(
     host: Host, session: Session, store: Store, stored: StoredAgent, agent: DataSyncAgent
 ) -> Preview:
+    """A rehearsal of the cycle, with a receiver that accepts everything."""
     catch_up_in_memory(host, store, stored)
-    state = stored.state
+    agent.push = lambda changes: DELIVERED  # type: ignore[method-assign]
+    state, now, from_now = stored.state, host.now(), stored.configuration.since is not None
     batches = Batches(host, stored, Viewer(host, store, stored, agent), share=False)
-    actions: dict[str, Action] = {}
-    found = Preview()
-    limit = agent.settings.limit or None
-    while state.agenda.urgency() is not Urgency.NOTHING and (limit is None or len(actions) < limit):
-        batch = batches.take(state.agenda.urgency(), _PAGE)
-        batch.strike_from(state)
-        for view, entry, action in decide_all(state, batch.views):
-            pass_on(state, batch, view, entry)
-            if view.problem:
-                found.fail[view.key] = view.problem
-            try:
-                if action is Action.SEND and view.record:
-                    render(agent, view.record)
-            except Exception as error:
-                found.fail[view.key] = describe(error)
+    found, room = Preview(), agent.settings.limit or sys.maxsize
+    while room > 0 and (urgency := state.agenda.urgency()) is not Urgency.NOTHING:
+        batch = batches.take(urgency, _PAGE)
+        found.fail |= {view.key: view.problem for view in batch.views if view.problem}
+        sending = put_in_doubt(state, batch, room, now, from_now=from_now)
+        outcomes = start_push(agent, None, sending).result()
+        settle(state, sending, outcomes, now, math.inf)
+        for change in sending.changes:
+            if isinstance(outcome := outcomes[change.key], Refused):
+                found.fail[change.key] = outcome.reason
             else:
-                if action in (Action.SEND, Action.WITHDRAW):
-                    actions[view.key] = action
+                (found.withdraw if change.is_withdrawal else found.send).append(change.key)
+        room -= len(sending.changes)
         session.connection.cacheGC()
-    for key, action in list(actions.items())[:limit]:
-        (found.send if action is Action.SEND else found.withdraw).append(key)
     return found
 
 
-def estimate(host: Host, stored: StoredAgent, agent: DataSyncAgent, at_most: int) -> Estimate:
-    """Count over the first `at_most` keys of the site, for an agent that is not saved yet."""
-    viewer = Viewer(host, None, stored, agent)
-    reasons = Reason.LOAD if viewer.admission.rules else Reason.CHECK
+def estimate(host: Host, draft: StoredAgent, agent: DataSyncAgent, at_most: int) -> Estimate:
+    """Count over the first `at_most` keys of the site, for settings that are not saved yet."""
     found, cursor = Estimate(), None
-    with host.snapshot() as snapshot:
+    with open_store(host) as (_, store), host.snapshot() as snapshot:
+        if saved := store.agents.get(draft.name):
+            draft.configuration.since = saved.configuration.since
+            draft.state.admitted = saved.state.admitted
+        viewer = Viewer(host, store, draft, agent)
         while not found.complete and found.examined < at_most:
             keys, cursor = snapshot.walk(None, cursor, _PAGE)
-            for view in viewer.look(snapshot, dict.fromkeys(keys, reasons)):
-                if view.verdict in (Verdict.WANTED, Verdict.PASSED) and view.facts:
-                    found.records += 1
-                    found.not_public += ANONYMOUS not in view.facts.readers
+            views = viewer.look(snapshot, dict.fromkeys(keys, Reason.LOAD))
+            for view, _, action in decide_all(draft.state, views):
+                _count(found, agent, view, action)
             found.examined += len(keys)
             found.complete = cursor is None
         found.total = found.examined if found.complete else snapshot.count(None)
     return found
+
+
+def _count(found: Estimate, agent: DataSyncAgent, view: View, action: Action) -> None:
+    if action is Action.NOTE or view.verdict is Verdict.BEFORE_START:
+        found.later += 1
+    elif view.problem:
+        found.failing += 1
+    elif action is Action.SEND and view.record and view.facts:
+        try:
+            render(agent, view.record)
+        except Exception:
+            found.failing += 1
+        else:
+            found.records += 1
+            found.not_public += ANONYMOUS not in view.facts.readers

@@ -27,11 +27,12 @@ def receiver(host):
 def urls(method):
     values = {"name": "search", "agent_type": "memory", "verb": "pause", "file": "admin.css"}
     ours = [rule for rule in registry.urls.iter_rules() if rule.arguments <= values.keys()]
-    return [
-        BASE + registry.urls.bind("").build(rule.endpoint, {a: values[a] for a in rule.arguments})
-        for rule in ours
-        if method in rule.methods
-    ]
+    found = []
+    for rule in (rule for rule in ours if method in rule.methods):
+        own = values | ({"verb": "retry"} if rule.endpoint == "treat_failed" else {})
+        path = registry.urls.bind("").build(rule.endpoint, {a: own[a] for a in rule.arguments})
+        found.append(BASE + path)
+    return found
 
 
 def test_no_get_writes_anything(host, admin, receiver):

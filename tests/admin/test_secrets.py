@@ -34,7 +34,7 @@ def test_a_new_agent_has_a_variable_only_at_the_address_that_has_it(host, admin,
         fields = {"name": "new", "setting-url": url, "setting-secret": VARIABLE}
         return admin.get("/add/webhook").press("Test connection", fields)
 
-    assert test(hook.url).status == 200
+    assert "Only the command line" not in test(hook.url).text
     assert "Only the command line" in test(f"{hook.url}/other").error("setting-secret")
     host.manager.remove_agent("hook")
     assert "Only the command line" in test(hook.url).error("setting-secret")

@@ -56,7 +56,7 @@ def test_settings_move_to_another_site_without_their_secrets(host, admin, other)
         assert index.settings == {"path": str(other.data_dir / "sub/índex.db")}
         assert index.from_now
 
-        other.manager.resume("hook")
+        other.manager.resume("hook", empty=True)
         assert "left a secret out" in other.manager.run("hook").error
         other.manager.update_agent("hook", settings={"secret": SECRET})
         other.manager.run("hook")
@@ -138,7 +138,7 @@ def test_what_this_site_lacks_keeps_no_other_agent_out_and_widens_no_scope(host)
 
 
 def test_an_agent_that_is_being_removed_is_not_said_to_stay(host):
-    upload(host, file_of(GOOD))
+    host.manager.add_agent("good", "sqlite")
     host.manager.remove_agent("good", withdraw=True, wait=False)
     assert "is being removed" in upload(host, file_of(GOOD)).text
 

@@ -11,7 +11,7 @@ from pushsync_plugin.admin.forms import Menu
 from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.agents.registry import load_agent_type
-from pushsync_plugin.errors import SettingError
+from pushsync_plugin.errors import ReceiverUnknown, SettingError
 
 _FAILED_SHOWN = 5
 _FAILED_PER_PAGE = 50
@@ -28,6 +28,8 @@ outcomes(
     export="The export was asked for. It skips records that the receiver has already. "
     'To send those too, tick "Also send".',
     forced_export="The export was asked for.",
+    cancel_rebuild="The rebuild will be cancelled. Search keeps the index that it has.",
+    dismiss="Dismissed, once a worker has read this. A failed withdrawal cannot be dismissed.",
     retry="It will be sent again.",
     retry_all="The failed records will be sent again.",
 )
@@ -75,7 +77,7 @@ def progress(visit: Visit, name: str) -> Response:
     return Response(document, headers={"Refresh": "2"}, mimetype="text/html")
 
 
-@route("/agents/<name>/<any(run, pause, resume, confirm, audit, repair, rebuild):verb>", "POST")
+@route("/agents/<name>/<any(run, pause, audit, repair, rebuild, cancel_rebuild):verb>", "POST")
 def ask_agent(visit: Visit, name: str, verb: str) -> Answer:
     manager = visit.manager
     if verb in ("audit", "repair"):
@@ -85,13 +87,34 @@ def ask_agent(visit: Visit, name: str, verb: str) -> Answer:
     return visit.redirect("agent", name=name, done=verb)
 
 
-@route("/agents/<name>/retry", "POST")
-def retry(visit: Visit, name: str) -> Answer:
-    key = visit.request.form.get("key")
-    visit.manager.retry(name, [key] if key else ())
-    back = "failed_records" if "listed" in visit.request.form else "agent"
-    after = visit.request.form.get("listed") or None
-    return visit.redirect(back, name=name, after=after, done="retry" if key else "retry_all")
+@route("/agents/<name>/confirm", "POST")
+def confirm(visit: Visit, name: str) -> Answer:
+    visit.check_seen(visit.manager.status(name)[0].question)
+    visit.manager.confirm(name)
+    return visit.redirect("agent", name=name, done="confirm")
+
+
+@route("/agents/<name>/resume", "POST")
+def resume_agent(visit: Visit, name: str) -> Answer:
+    [status], word = visit.manager.status(name), visit.request.form.get("receiver")
+    visit.check_seen("removal" in status.causes)  # Resuming takes a removal back.
+    try:
+        visit.manager.resume(name, adopt=word == "adopt", empty=word == "empty")
+    except ReceiverUnknown:
+        return visit.page("resume.html", f"Resume {name}", agent=status)
+    return visit.redirect("agent", name=name, done="resume")
+
+
+@route("/agents/<name>/<any(retry, dismiss):verb>", "POST")
+def treat_failed(visit: Visit, name: str, verb: str) -> Answer:
+    form = visit.request.form
+    key = form.get("key")
+    if verb == "dismiss" and not key:
+        visit.check_seen(visit.manager.status(name)[0].failed)
+    getattr(visit.manager, verb)(name, [key] if key else ())
+    back = "failed_records" if "listed" in form else "agent"
+    done = "retry_all" if verb == "retry" and not key else verb
+    return visit.redirect(back, name=name, after=form.get("listed") or None, done=done)
 
 
 @route("/agents/<name>/export", "POST")
@@ -118,7 +141,6 @@ def _agent_page(visit: Visit, name: str, export_form: ExportForm, code: int = 20
         name,
         status=code,
         agent=status,
-        paused=manager.describe(name).paused,
         runs=manager.runs(name, BARS),
         failed=manager.failed(name, limit=_FAILED_SHOWN),
         audit=manager.last_audit(name),

@@ -14,6 +14,7 @@ from pushsync_plugin.agents.registry import agent_type_names, load_agent_type
 from pushsync_plugin.control.configuring import (
     AgentDescription,
     alters_selection,
+    checked_name,
     checked_principal,
 )
 from pushsync_plugin.control.origin import WEB
@@ -21,6 +22,7 @@ from pushsync_plugin.errors import (
     AgentUnavailable,
     EditConflict,
     PushSyncError,
+    ReceiverUnknown,
     UsageError,
     describe,
     unknown,
@@ -38,6 +40,10 @@ _LONGEST_TEST = 15.0
 outcomes(
     added="The agent was added.",
     saved="The settings were saved.",
+    moved="The settings were saved. The new address is taken to lead to the same receiver, "
+    "which gets everything again.",
+    moved_away="The settings were saved. Once the new receiver is filled, the records are "
+    "withdrawn from the old one, which has an agent of its own on the overview until then.",
     removed="The agent was removed.",
     removing="Its receiver is being emptied. After that the agent is removed.",
 )
@@ -66,6 +72,10 @@ def add_agent(visit: Visit, agent_type: str) -> Answer:
 @route("/agents/<name>/settings", "GET", "POST", agent_tab="Settings", order=90)
 def edit_agent(visit: Visit, name: str) -> Answer:
     saved = visit.manager.describe(name)
+    if successor := visit.manager.status(name)[0].successor:
+        raise UsageError(
+            f'"{name}" only empties the old receiver of "{successor}". Change that agent.'
+        )
     return _Editor(visit, saved.type, saved).answer()
 
 
@@ -89,7 +99,8 @@ class _Editor:
         self.posted = visit.request.form if visit.posted else {}
         usual = EVERYTHING if agent_type in _ON_SITE else ANONYMOUS
         self.form = AgentForm(load_agent_type(agent_type), saved, self.posted, usual)
-        self.warning = ""
+        self.typed_name = (self.form["name"].data or "").strip()
+        self.warning, self.ask_if_emptied = "", False
         self.found: dict[str, Any] = {"tested": None, "estimate": None, "failure": None}
 
     def answer(self) -> Answer:
@@ -110,6 +121,8 @@ class _Editor:
         except EditConflict:
             form.saved = self.saved = visit.manager.describe(str(self.name))
             form.conflict, status = True, 409
+        except ReceiverUnknown:
+            self.ask_if_emptied, status = True, 400
         except UsageError as error:
             self.warning = ""
             form.blame(error)
@@ -144,15 +157,19 @@ class _Editor:
         options = {"principal": form["principal"].data, "settings": form.changes()}
         if self.name:
             revision = self.posted.get("revision", "")
-            visit.manager.update_agent(
+            moved = visit.manager.update_agent(
                 self.name,
                 new_receiver="new_receiver" in self.posted,
+                empty="new_receiver" in self.posted and "emptied" in self.posted,
                 revision=int(revision) if revision.isdecimal() and len(revision) < 20 else 0,
                 origin=WEB,
                 **options,
             )
-            return visit.redirect("agent", name=self.name, done="saved")
-        name, start = (form["name"].data or "").strip(), self.posted.get("start")
+            done = "moved" if moved else "saved"
+            if moved and any(each.successor == self.name for each in visit.manager.status()):
+                done = "moved_away"
+            return visit.redirect("agent", name=self.name, done=done)
+        name, start = self.typed_name, self.posted.get("start")
         visit.manager.add_agent(
             name,
             self.type,
@@ -170,7 +187,11 @@ class _Editor:
             if not timeout or parse_seconds(timeout) > _LONGEST_TEST:
                 settings["timeout"] = str(_LONGEST_TEST)
         self.found["tested"] = self.visit.manager.test_agent(
-            self.name, agent_type=self.type, settings=settings, origin=WEB
+            self.name,
+            agent_type=self.type,
+            settings=settings,
+            new_name=self.typed_name or "new",
+            origin=WEB,
         )
 
     def _preview(self) -> None:
@@ -180,6 +201,8 @@ class _Editor:
             principal=self.form["principal"].data,
             settings=self.form.changes(),
             origin=WEB,
+            from_now=self.posted.get("start") == "now",
+            new_name=checked_name(self.typed_name or "new"),
             at_most=_KEYS_ESTIMATED,
         )
 
@@ -204,6 +227,7 @@ class _Editor:
             form=form,
             action=action,
             warning=self.warning,
+            ask_if_emptied=self.ask_if_emptied,
             matches=len(matches),
             revision=revision or self.posted.get("revision", ""),
             held=held_secrets.hold(visit.host, form.secrets),

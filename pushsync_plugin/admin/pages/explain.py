@@ -5,37 +5,50 @@ from contextlib import suppress
 
 import orjson
 
-from pushsync_plugin.admin.registry import route
+from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
 from pushsync_plugin.control.explain import Explanation
 from pushsync_plugin.cycle.looking.views import Verdict
-from pushsync_plugin.errors import PushSyncError, describe
+from pushsync_plugin.errors import PushSyncError, SettingError, describe
 
 _LONGEST_KEY = 2_000
 _PAYLOAD_SHOWN = 20_000
 # Each agent first catches up with the log, which takes long if no worker has run for a while.
 _SECONDS_A_PAGE = 2.0
 
+outcomes(checked="The agent will look at it again, and send or withdraw it.")
+
 
 @route("/explain", navigation="Explain", order=20)
 def explain(visit: Visit) -> Answer:
     key, names = visit.request.args.get("key", "").strip(), visit.manager.agent_names()
     problem = f"A key has at most {_LONGEST_KEY:,} characters." if len(key) > _LONGEST_KEY else ""
+    user = visit.request.args.get("user", "").strip()[:_LONGEST_KEY]
     answers: dict[str, Explanation | str] = {}
     first, deadline = visit.request.args.get("from", ""), time.monotonic() + _SECONDS_A_PAGE
     left = [name for name in names if name >= first] if key and not problem else []
+    known, unresolved, user_problem = None, [], ""
     while left and (not answers or time.monotonic() < deadline):
         name = left.pop(0)
         try:
-            answers[name] = visit.manager.explain(name, key)
+            answer = answers[name] = visit.manager.explain(name, known or key, user or None)
+        except SettingError as error:
+            user_problem, left = str(error), []
         except PushSyncError as error:
             answers[name] = describe(error)
+        else:
+            if answer.at_receiver == "unknown":
+                unresolved.append(name)
+            elif not known:  # One receiver may know a deleted page's address for all the others.
+                known, left = answer.key, unresolved + left
     return visit.page(
         "explain.html",
         "Why is this (not) in search?",
-        status=400 if problem else 200,
+        status=400 if problem or user_problem else 200,
         key=key,
         problem=problem,
+        user=user,
+        user_problem=user_problem,
         names=names,
         answers=answers,
         left=left,
@@ -47,9 +60,11 @@ def explain(visit: Visit) -> Answer:
 @route("/agents/<name>/resend", "POST")
 def resend(visit: Visit, name: str) -> Answer:
     key = visit.request.form.get("key", "")[:_LONGEST_KEY]
-    if key:
+    if key and "stray" in visit.request.form:
+        visit.manager.adopt_ids(name, [(key, None)])
+    elif key:
         visit.manager.retry(name, [key])
-    return visit.redirect("explain", key=key, done="retry" if key else None)
+    return visit.redirect("explain", key=key, done="checked" if key else None)
 
 
 def _readable(payload: str) -> str:

@@ -6,14 +6,14 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from pushsync_plugin.control.status import TROUBLED_STATES, AgentStatus
+from pushsync_plugin.control.condition import CALM_STATES, TROUBLED_STATES
+from pushsync_plugin.control.status import AgentStatus
 
 # What generate_latest writes, in every release of prometheus-client.
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_STATES = ("idle", "waiting", "running", "paused", "removing", *TROUBLED_STATES)
 _GAUGES: dict[str, tuple[str, Callable[[AgentStatus], float | None]]] = {
-    "healthy": ("1 unless the agent is in trouble or has failed records.", lambda a: a.healthy),
+    "healthy": ("1 unless the agent needs attention.", lambda a: a.healthy),
     "backlog": ("Changes and records still to look at.", lambda a: a.backlog),
     "lag_seconds": ("The age of the oldest work in the backlog.", lambda a: a.lag_seconds),
     "records": ("Records at the receiver, by the ledger.", lambda a: a.records),
@@ -53,7 +53,7 @@ class _Statuses(Collector):
             "pushsync_state", "1 for the state that the agent is in.", labels=["agent", "state"]
         )
         for status in self._statuses:
-            for state in dict.fromkeys((*_STATES, status.state)):
+            for state in (*CALM_STATES, *TROUBLED_STATES):
                 states.add_metric([status.name, state], float(state == status.state))
         yield states
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from pushsync_plugin.control.status import TROUBLED_STATES, AgentStatus, statuses
+from pushsync_plugin.control.status import AgentStatus, statuses
 from pushsync_plugin.errors import NotEnabled, SettingError, UsageError, describe
 from pushsync_plugin.host import Host
 from pushsync_plugin.parsing.quantities import parse_seconds
@@ -16,7 +16,7 @@ CHECK_EVERY = 5.0
 DEFAULT_PATIENCE = 600.0
 _LONGEST_PATIENCE = 30 * 86400.0
 _PATIENCE, _EPISODES = "notice patience", "notice episodes"
-_SUBJECTS = {"needs confirmation": "waits for confirmation"}
+_SUBJECTS = {"needs confirmation": "waits for confirmation", "needs attention": "needs attention"}
 
 log = logging.getLogger("pushsync")
 _checked_at: WeakKeyDictionary[Host, float] = WeakKeyDictionary()
@@ -91,7 +91,7 @@ def _claim(host: Host, store: Store) -> list[_Notice]:
     old, new, notices = store.annexes.get(_EPISODES, {}), {}, []
     for agent, status in zip(agents, statuses(host, store, agents), strict=True):
         episode = _Episode(*old.get(agent.id, (status.failing_since or now, False)))
-        if status.state in TROUBLED_STATES:
+        if status.troubled:
             if not episode.told and episode.since <= due:
                 notices.append(_Notice(agent.id, episode, *_trouble(host, status, episode)))
             new[agent.id] = (episode.since, episode.told or episode.since <= due)

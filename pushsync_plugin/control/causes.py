@@ -1,0 +1,91 @@
+"""Names what keeps a record from a reader or from an agent: which ancestor, date or rule."""
+
+from pushsync_plugin.host import Snapshot
+from pushsync_plugin.parsing.rules import parse_rule
+from pushsync_plugin.records import (
+    ANONYMOUS,
+    EVERYTHING,
+    Facts,
+    Record,
+    grants_match,
+    required_audiences,
+)
+from pushsync_plugin.settings import IAgentSettings
+
+_READERS_SHOWN = 10
+
+
+class Causes:
+    """The causes for one record that the site has, in sentences."""
+
+    def __init__(self, snapshot: Snapshot, key: str, facts: Facts) -> None:
+        self._snapshot, self._key, self._facts = snapshot, key, facts
+
+    def protection(self) -> str:
+        """Who may read a record that is not public, and where that is laid down."""
+        facts = self._facts
+        readers = f"It may be read by {_listed(facts.readers)}."
+        if restriction := self._snapshot.restriction(self._key):
+            return f"{restriction} {readers}"
+        above, source = self._snapshot.inspect(facts.ancestors, EVERYTHING), None
+        for key in reversed(facts.ancestors):
+            ancestor = above.get(key)
+            if not isinstance(ancestor, Facts) or ancestor.readers != facts.readers:
+                break
+            source = key
+        if source:
+            return f"{readers} That protection comes from {self._named(source)}."
+        return f"{readers} That protection is its own."
+
+    def exclusion(self, settings: IAgentSettings) -> str:
+        """Why it is out of an agent's scope."""
+        places = (*self._facts.ancestors, self._key)
+        if left_out := next((key for key in places if key in settings.outside), None):
+            return f"The agent leaves out {self._named(left_out)}, and all in it."
+        if settings.under and "*" not in settings.under and set(places).isdisjoint(settings.under):
+            return f"It lies outside the agent's scope, which is {', '.join(settings.under)}."
+        record = self._record()
+        rules = [*map(parse_rule, settings.rules)]
+        if record and rules and not any(rule.admits(record) for rule in rules):
+            file = record.file
+            has = f", with a file of {file.size:,} bytes ({file.mime_type})" if file else ""
+            return (
+                f'It matches none of the agent\'s rules, "{"; ".join(settings.rules)}". '
+                f"Its type is {record.type}{has}."
+            )
+        return "This type of agent has no place for such a record."
+
+    def finding(self, user: str, at_receiver: bool) -> str:
+        """Why this user does or does not find it in a search that filters by readers."""
+        seen = self._snapshot.inspect([self._key], user).get(self._key)
+        if not (isinstance(seen, Facts) and seen.readable):
+            return f"The site does not show it to {user}, so search must not either."
+        if not at_receiver:
+            return f"The site shows it to {user}, who cannot find it here as the receiver lacks it."
+        grants = self._snapshot.grants(user)
+        if not grants_match(grants, self._facts):
+            lacking = next(a for a in required_audiences(self._facts) if grants.isdisjoint(a))
+            return (
+                f"The site shows it to {user}, but search does not: "
+                f"it is for {_listed(lacking)}, and {user} counts as none of these."
+            )
+        if ANONYMOUS in self._facts.readers or EVERYTHING in grants:
+            return f"{user} finds it, as it is open to them without any group or role."
+        held = sorted(grants & {each for a in required_audiences(self._facts) for each in a})
+        return f"{user} finds it, as {' and '.join(held)}."
+
+    def _named(self, key: str) -> str:
+        record = self._record()
+        titles = {each.key: each.title for each in record.path} if record else {}
+        return f'"{titles[key]}" ({key})' if titles.get(key) else f'"{key}"'
+
+    def _record(self) -> Record | None:
+        if self._facts.type is None:
+            return None
+        record = self._snapshot.load([self._key], EVERYTHING).get(self._key)
+        return record if isinstance(record, Record) else None
+
+
+def _listed(readers: tuple[str, ...]) -> str:
+    more = f" and {len(readers) - _READERS_SHOWN:,} more" if readers[_READERS_SHOWN:] else ""
+    return ", ".join(readers[:_READERS_SHOWN]) + more or "administrators only"

@@ -1,0 +1,138 @@
+"""Decides an agent's state, and says it in words. Pages, commands, health and notices all ask."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pushsync_plugin.agents.registry import load_agent_type
+from pushsync_plugin.cycle.agents import is_in_a_copy
+from pushsync_plugin.cycle.receiver.audit_report import last_report
+from pushsync_plugin.cycle.receiver.contact import shared_receiver
+from pushsync_plugin.errors import AgentUnavailable
+from pushsync_plugin.host import Host
+from pushsync_plugin.storage.agent import StoredAgent
+
+TROUBLED_STATES = ("unavailable", "needs confirmation", "failing", "overdue", "needs attention")
+CALM_STATES = ("paused", "removing", "running", "waiting", "idle")
+
+_DEATHS_THAT_ARE_NO_CHANCE = 2
+
+
+class Finding(NamedTuple):
+    state: str
+    cause: str
+    """A word by which a page knows what to offer."""
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Condition:
+    host: Host
+    agent: StoredAgent
+    backlog: int
+    running: bool
+    overdue: bool
+    rival: str | None
+    """An agent that sends to the same receiver."""
+    fallback: str | None
+    """Why the site's own search has had to step in for this agent."""
+    closing: bool
+
+    def findings(self) -> list[Finding]:
+        """The first gives the state. None hides another, so each shows until it is mended."""
+        return [*self._troubles(), *self._holds()] or [self._activity()]
+
+    def _troubles(self) -> Iterator[Finding]:
+        try:
+            load_agent_type(self.agent.configuration.type)
+        except AgentUnavailable as error:
+            yield Finding("unavailable", "type", f"{error} Its backlog is kept.")
+        else:
+            if question := self._question():
+                yield Finding("needs confirmation", "question", question)
+            elif not self.agent.configuration.paused and (failure := self._failure()):
+                yield failure
+        yield from (Finding("needs attention", *concern) for concern in self._concerns())
+
+    def _question(self) -> str:
+        agent, state = self.agent, self.agent.state
+        if is_in_a_copy(self.host, agent):
+            return (
+                f'The agent was set up on "{agent.configuration.site}", and this site is '
+                f'"{self.host.identity}". It looks like a copy, so nothing is sent. If the site '
+                "has moved, or the agent now points at a receiver of its own, confirm it."
+            )
+        if state.too_many_missing:
+            return (
+                f"{state.missing.size:,} of {state.ledger.size:,} records are gone from the site "
+                "with no logged cause. Confirm to delete them at the receiver too."
+            )
+        return ""
+
+    def _failure(self) -> Finding | None:
+        state = self.agent.state
+        deaths = state.backoff.deaths + bool(state.lease.token and not self.running)
+        if deaths >= _DEATHS_THAT_ARE_NO_CHANCE:
+            sentence = (
+                f"Its job has died {deaths} times in a row, perhaps for want of memory. See the "
+                "worker's log. Nothing is lost, and it goes on with smaller batches."
+            )
+            return Finding("failing", "deaths", sentence)
+        if self.overdue:
+            last_error = f" Its last error: {state.backoff.error}" if state.backoff.error else ""
+            sentence = f"No worker has run this agent in time. Start one.{last_error}"
+            return Finding("overdue", "worker", sentence)
+        if error := state.backoff.error or state.receipts.problem:
+            sentence = f"{error.removesuffix('.')}. Nothing is lost, and it will be tried again."
+            return Finding("failing", "error", sentence)
+        return None
+
+    def _concerns(self) -> Iterator[tuple[str, str]]:
+        state = self.agent.state
+        if self.rival:
+            yield "rival", shared_receiver(self.rival)
+        if (report := last_report(state)) and report.is_open:
+            repairable = any(report.counts.values()) and not report.mended
+            advice = " Audit again, with repair." if repairable else ""
+            yield "audit", f"An audit found differences. {report}{advice}"
+        if state.rebuild.given_up:
+            _, why = state.rebuild.given_up
+            yield "rebuild", f"{why} Rebuild again, or cancel the rebuild."
+        if self.fallback:
+            yield "search", f"Search has fallen back to the site's own. {self.fallback}"
+
+    def _holds(self) -> Iterator[Finding]:
+        """What an administrator has asked for, and is not over yet."""
+        configuration = self.agent.configuration
+        if configuration.loaded:
+            sentence = "It was loaded from a file, and sends nothing until you resume it."
+            yield Finding("paused", "pause", sentence)
+        elif configuration.paused:
+            sentence = (
+                "Paused. Changes are kept, and nothing is sent or withdrawn until it resumes."
+            )
+            yield Finding("paused", "pause", sentence)
+        if configuration.retiring:
+            end = "pushsync is disabled" if self.closing else "the agent is removed"
+            undo = "" if configuration.successor else " Resume it to keep it."
+            left = self.agent.state.ledger.size
+            sentence = f"Emptying the receiver: {left:,} records to go. After that {end}.{undo}"
+            yield Finding("removing", "removal", sentence)
+
+    def _activity(self) -> Finding:
+        state, backlog = self.agent.state, self.backlog
+        if self.running:
+            return Finding("running", "work", "A cycle is running.")
+        if backlog and backlog == state.ledger.awaiting_receipt:
+            sentence = f"{backlog:,} records wait for the receiver's acknowledgement."
+            return Finding("waiting", "work", sentence)
+        if backlog:
+            return Finding("waiting", "work", "Changes wait for the next cycle.")
+        cause, done = "done", "Up to date"
+        if state.receipts.never_come:
+            cause = "unconfirmed"
+            done = "All changes were accepted. The receiver does not confirm that it stored them"
+        if failed := state.failures.size:
+            advice = " See why, and retry." if failed > state.failures.dismissed else ""
+            return Finding("idle", cause, f"{done}, but {failed:,} failed.{advice}")
+        return Finding("idle", cause, f"{done}.")
