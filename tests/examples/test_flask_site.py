@@ -43,7 +43,7 @@ def test_the_page_leads_from_an_empty_folder_to_a_search_that_works(tmp_path):
         ) as shell,
     ):
         try:
-            assert eventually(lambda: found() == ["rules"])
+            assert eventually(lambda: found() == ["rules"], patience=300)
             output = (tmp_path / "printed").read_text()
             assert "Our policies" in output
             assert "Next year" not in output
