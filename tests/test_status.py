@@ -1,6 +1,6 @@
 from pushsync_plugin.control.monitoring import notices
+from pushsync_plugin.control.search_state import switch_name
 from pushsync_plugin.cycle.task import DataSyncTask
-from pushsync_plugin.search.state import switch_name
 from pushsync_plugin.storage.opening import open_store
 from tests.memory_receiver import attach, filled
 

@@ -6,6 +6,7 @@ from pushsync_plugin.control.backlog import Backlogs
 from pushsync_plugin.control.condition import TROUBLED_STATES, Condition
 from pushsync_plugin.control.freshness import freshness
 from pushsync_plugin.control.receivers import rivals
+from pushsync_plugin.control.search_state import state_of
 from pushsync_plugin.cycle.agents import common_settings, is_held_back, type_of
 from pushsync_plugin.cycle.lease import is_held
 from pushsync_plugin.cycle.task import SIGN_OF_LIFE_EVERY
@@ -78,8 +79,6 @@ class _Site:
         self._host, self._store, self._now = host, store, host.now()
         self._backlogs = Backlogs(host, store)
         self._rivals = rivals(host, store)
-        from pushsync_plugin.search.state import state_of
-
         self._search = state_of(host, store)
 
     def status_of(self, agent: StoredAgent) -> AgentStatus:
