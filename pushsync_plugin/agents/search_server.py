@@ -4,6 +4,7 @@ import re
 import time
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from hashlib import blake2b
 from typing import Any, ClassVar
 
@@ -21,7 +22,7 @@ from pushsync_plugin.agents.http import (
 )
 from pushsync_plugin.changes import Change, Held, Outcomes
 from pushsync_plugin.fields import Address, Words
-from pushsync_plugin.fulltext.entries import render_document
+from pushsync_plugin.fulltext.entries import entry_of, render_document
 from pushsync_plugin.fulltext.query import AllOf, Answer, Count, Query
 from pushsync_plugin.fulltext.settings import ISearchSettings
 from pushsync_plugin.records import Record
@@ -76,10 +77,12 @@ class SearchServerAgent(HttpBatchAgent):
         return f"{plain_address(settings.url)}/{settings.index}"
 
     def render(self, record: Record) -> bytes:
-        return render_document(record, self.settings.omit)
+        # Other programs read the payload back, and must not learn of ancestors that are hidden.
+        shown = replace(record, within=()) if record.within else record
+        return render_document(shown, self.settings.omit)
 
-    def essence(self, record: Record) -> bytes:
-        return super().essence(record) + "\n".join(record.within).encode()
+    def entry(self, record: Record, document: dict[str, Any]) -> dict[str, Any]:
+        return entry_of(document | {"within": record.within}, self.settings.language)
 
     def push(self, changes: Sequence[Change]) -> Outcomes:
         # From here on a payload is what is sent, so that requests keep to their largest size.

@@ -8,7 +8,7 @@ import pytest
 
 from pushsync_plugin.changes import DELIVERED, Unavailable
 from pushsync_plugin.errors import ReceiverError
-from pushsync_plugin.fulltext.query import AllOf, Query, Slip, Terms
+from pushsync_plugin.fulltext.query import AllOf, Query, Slip, Terms, Values
 from pushsync_plugin.records import PUBLIC, Record
 from pushsync_plugin.testing.sender import Sender
 from tests.receivers.debian import free_ports
@@ -65,6 +65,13 @@ class SearchServerCases:
         sender.send("gone")
         with sender.agent() as agent:
             assert list(map(agent.holds, ("a,${b} c", "gone", "a"))) == [True, False, False]
+
+    def test_a_hidden_ancestor_narrows_a_search_and_cannot_be_read_back(
+        self, server, index, sender
+    ):
+        sender.send(talk("a", within=("layoffs",)), talk("b"))
+        assert found(sender, Query(AllOf(), Values("containers", ("layoffs",)))) == ["a"]
+        assert "layoffs" not in str(server.search(index))
 
     def test_more_keys_than_one_reply_holds_are_listed_and_ranked(self, sender):
         keys = [f"k{number:05}" for number in range(10_050)]

@@ -27,7 +27,7 @@ from pushsync_plugin.changes import (
     Unavailable,
 )
 from pushsync_plugin.errors import RecordError
-from pushsync_plugin.fulltext.entries import LAYOUT, entry_of
+from pushsync_plugin.fulltext.entries import LAYOUT
 from pushsync_plugin.fulltext.query import Answer, Query
 from pushsync_plugin.records import Record
 
@@ -98,11 +98,11 @@ class OpenSearchAgent(SearchServerAgent):
         return super().render(record)
 
     def document(self, change: Change) -> bytes:
-        if change.is_withdrawal:
+        if change.record is None:
             return b""
         added: dict[str, Any] = {VERSION: change.version}
         if not self._prepared().is_outdated:
-            entry = entry_of(orjson.loads(change.payload), self.settings.language)
+            entry = self.entry(change.record, orjson.loads(change.payload))
             added[ENTRY] = entry | {ID: change.key, SIZE: len(change.payload)}
         return b"%b,%b" % (change.payload[:-1], orjson.dumps(added)[1:])
 

@@ -76,6 +76,7 @@ def _record_fields(text: dict[str, str]) -> dict[str, Any]:
         "file": {
             "properties": {"name": name, "mime_type": label, "size": _NUMBER, "digest": label}
         },
+        "audiences": _EXACT | {"index": False, "doc_values": False},
         "extra": {"type": "object", "dynamic": False},
     }
 

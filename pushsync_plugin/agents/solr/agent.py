@@ -26,7 +26,6 @@ from pushsync_plugin.agents.solr.query import answer_in, field_name, request_for
 from pushsync_plugin.agents.solr.server import SCHEMA, Cloud, Standalone
 from pushsync_plugin.changes import DELIVERED, Change, Outcomes, Probe, Refused
 from pushsync_plugin.errors import RecordError
-from pushsync_plugin.fulltext.entries import entry_of
 from pushsync_plugin.fulltext.query import Answer, Query
 from pushsync_plugin.records import Record
 
@@ -212,13 +211,13 @@ class SolrAgent(SearchServerAgent):
 
     def _fields_of(self, change: Change) -> dict[str, Any]:
         stamp = {"id": change.key, VERSION: change.version}
-        if change.is_withdrawal:
+        if change.record is None:
             return stamp | _PASSING_NOTE  # It takes the record's place, and holds off a late one.
-        record = orjson.loads(change.payload)
-        entry = entry_of(record, self.settings.language)
+        document = orjson.loads(change.payload)
+        entry = self.entry(change.record, document)
         return {
             **stamp,
-            **{name: record[name] for name in _PLAIN_FIELDS if record.get(name)},
+            **{name: document[name] for name in _PLAIN_FIELDS if document.get(name)},
             **{field_name(name): value for name, value in entry.items()},
             "record": change.payload.decode(),
             _SIZE: len(change.payload),
