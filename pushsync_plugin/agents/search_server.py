@@ -30,6 +30,7 @@ from pushsync_plugin.records import Record
 VERSION = "pushsync_version"
 LARGEST_READ = 250_000_000
 
+_LASTING_NAME = re.compile("(.+)-pushsync-[0-9a-f]{12}")
 _READ_AT_ONCE = 8_000_000
 _LEAST_WEIGHT = _READ_AT_ONCE // 500
 _MOST_LANGUAGES = 1000
@@ -152,8 +153,13 @@ def lasting_name(name: str, token: str) -> str:
     return f"{name}-pushsync-{blake2b(token.encode(), digest_size=6).hexdigest()}"
 
 
-def is_lasting_name(candidate: str, name: str) -> bool:
-    return bool(re.fullmatch(f"{re.escape(name)}-pushsync-[0-9a-f]{{12}}", candidate))
+def is_made_by_an_agent(index: str) -> bool:
+    return bool(_LASTING_NAME.fullmatch(index))
+
+
+def is_lasting_name(index: str, name: str) -> bool:
+    match = _LASTING_NAME.fullmatch(index)
+    return match is not None and match[1] == name
 
 
 def _in_portions(sizes: Iterator[tuple[str, int]]) -> Iterator[list[str]]:

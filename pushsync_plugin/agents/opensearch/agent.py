@@ -16,7 +16,12 @@ from pushsync_plugin.agents.opensearch.index import Index, Target
 from pushsync_plugin.agents.opensearch.mapping import ENTRY, ID, SIZE
 from pushsync_plugin.agents.opensearch.query import SEARCH, answer_to
 from pushsync_plugin.agents.opensearch.settings import IOpenSearchSettings, check_credentials
-from pushsync_plugin.agents.search_server import LARGEST_READ, VERSION, SearchServerAgent
+from pushsync_plugin.agents.search_server import (
+    LARGEST_READ,
+    VERSION,
+    SearchServerAgent,
+    is_made_by_an_agent,
+)
 from pushsync_plugin.changes import (
     DELIVERED,
     Change,
@@ -166,7 +171,7 @@ class OpenSearchAgent(SearchServerAgent):
     def probe(self) -> Probe:
         target = self._target = self._index.prepare()
         identity = target.settings["uuid"]
-        if not self._index.is_ours(target):
+        if not is_made_by_an_agent(target.name):
             # A rebuild would lose its maker's mapping, so for a new layout it is refilled in place.
             identity += f"/{LAYOUT}"
         return Probe(identity, self._index.highest_version(target), target.is_outdated)

@@ -7,7 +7,12 @@ from urllib.parse import quote
 
 from pushsync_plugin.agents.http import Reply, RequestFailed
 from pushsync_plugin.agents.opensearch import mapping
-from pushsync_plugin.agents.search_server import VERSION, is_lasting_name, lasting_name
+from pushsync_plugin.agents.search_server import (
+    VERSION,
+    is_lasting_name,
+    is_made_by_an_agent,
+    lasting_name,
+)
 
 _MOST_COPIED = 10_000
 _PAGE = 5000
@@ -49,7 +54,7 @@ class Index:
     def prepare(self) -> Target:
         """The index, made or made fit if need be. An outdated one of ours waits for a rebuild."""
         target = self.find()
-        if target and (self.is_ours(target) or not target.is_outdated):
+        if target and (is_made_by_an_agent(target.name) or not target.is_outdated):
             return target
         if target is None:
             self._create()
@@ -57,9 +62,6 @@ class Index:
         elif not self._replace_if_guessed(target):
             self._complete(target)
         return self._expect(self.alias)
-
-    def is_ours(self, target: Target) -> bool:
-        return is_lasting_name(target.name, self._name)
 
     def count(self) -> int:
         with self._call("GET", f"{self.path}/_count").parsing() as answer:

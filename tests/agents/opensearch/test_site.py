@@ -10,6 +10,9 @@ from ZODB import DB
 
 from pushsync_plugin.demo.app import create_app
 from pushsync_plugin.demo.programmes import add_programme, read_programme
+from pushsync_plugin.errors import UsageError
+from pushsync_plugin.search import switch_on
+from tests.agents.opensearch.test_mapping import RELEASED_INDEX
 
 pytestmark = pytest.mark.outside
 
@@ -166,3 +169,26 @@ def test_an_interrupted_rebuild_resumes(site, server, index, filled):
     assert server.indexes(f"{index}*") == server.indexes(index) == [new]
     assert withdrawn not in server.search(index)
     assert site.manager.audit("search").differences == 0
+
+
+def test_the_releases_index_is_rebuilt_unasked_and_then_serves_the_search(site, server, index):
+    old = f"{index}-pushsync-0123456789ab"
+    server.call("PUT", old, RELEASED_INDEX | {"aliases": {index: {}}})
+    site.manager.add_agent("search", "opensearch", settings={"url": server.url, "index": index})
+    run(site)
+    assert server.indexes(f"{index}*") == server.indexes(index) != [old]
+    switch_on(site, "search")
+    results = site.search("turtlestich")
+    assert (results.fallback, bool(results.hits)) == (None, True)
+
+
+def test_a_second_agent_on_the_index_is_refused_under_any_name(site, server, index, filled):
+    with pytest.raises(UsageError, match="same receiver"):
+        site.manager.add_agent("same", "opensearch", settings={"url": server.url, "index": index})
+    [own_name] = server.indexes(index)
+    server.call("PUT", f"{own_name}/_alias/{index}-staff")
+    for name in (own_name, f"{index}-staff"):
+        settings = {"url": server.url, "index": name}
+        site.manager.add_agent("staff", "opensearch", principal="everything", settings=settings)
+        assert "same receiver" in site.manager.run("staff").error
+        site.manager.remove_agent("staff")
