@@ -17,7 +17,6 @@ from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.errors import UsageError, describe
 from pushsync_plugin.host import Host, Snapshot
 from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.search import Results, SearchRequest, search_or_scan, visitor_for
 from pushsync_plugin.signals import Hint, Listener
 from pushsync_plugin.storage.capture import gather, post_now
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 
     from pushsync_plugin.admin import Fragment
     from pushsync_plugin.scheduling.scheduler import Scheduler
+    from pushsync_plugin.search import Results
 
 
 class FlaskHost(Host):
@@ -84,12 +84,14 @@ class FlaskHost(Host):
         if public_url:
             self.callback_url = f"{public_url.rstrip('/')}/pushsync/callback"
 
-    def search(self, words: str, principal: str = ANONYMOUS, **options: Any) -> Results:
+    def search(self, words: str, principal: str = ANONYMOUS, **options: Any) -> "Results":
         """What the principal finds. The options are the other fields of a SearchRequest.
 
         While the index cannot answer, the site itself is read. SearchRefused means that the
         request is past a limit, and has a message for the visitor.
         """
+        from pushsync_plugin.search import SearchRequest, search_or_scan, visitor_for
+
         request = SearchRequest(words=words, **options)
         return search_or_scan(self, request, visitor_for(self, principal))
 

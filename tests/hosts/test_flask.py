@@ -32,7 +32,7 @@ def mounted(site, **options):
 
 def token_of(client, **options):
     page = client.get("/admin/pushsync/disable", headers=ADMIN, **options)
-    return {"pushsync_csrf": re.search(r'csrf" value="(.+?)"', page.text)[1]}
+    return dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page.text))
 
 
 @pytest.mark.parametrize("path", ["plugins", "pushsync", "pushsync/", "pushsync/manage/save"])
