@@ -91,9 +91,8 @@ class OpenSearchAgent(SearchServerAgent):
     def cause_of(self, error: Any) -> str:
         if not isinstance(error, dict):
             return str(error)
-        deeper = error.get("caused_by") or next(iter(error.get("failed_shards", ())), {}).get(
-            "reason"
-        )
+        shards = error.get("failed_shards")
+        deeper = error.get("caused_by") or (shards and shards[0]["reason"])
         cause = f"{error.get('type')}: {error.get('reason')}"
         return f"{cause} ({self.cause_of(deeper)})" if deeper else cause
 

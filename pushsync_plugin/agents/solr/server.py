@@ -52,10 +52,11 @@ class Standalone:
         try:
             self._admin("CREATE", name=name, instanceDir=index, configSet=SCHEMA)
         except RequestFailed as failure:
-            if "Could not load configuration" not in str(failure):
-                raise
-            self._admin("UNLOAD", core=name)  # Or Solr would go on reporting it as broken.
-            raise RequestFailed(_NO_UPLOAD) from None
+            if "Unable to create core" in str(failure):
+                self._admin("UNLOAD", core=name)  # Or Solr would go on reporting it as broken.
+            if "Could not load configuration" in str(failure):
+                raise RequestFailed(_NO_UPLOAD) from None
+            raise
 
     def point(self, name: str, index: str) -> None:
         self._admin("SWAP", core=name, other=index)

@@ -149,6 +149,28 @@ def test_a_trial_and_withdrawn_records_are_not_counted(sender):
 
 @outside
 @standalone_only
+def test_the_manuals_queries_work(server, index, sender):
+    sender.send(
+        talk("staff", "Kérnel", readers=("group:staff",), text="Zürich"),
+        talk("former", "Kernel", readers=("group:staff-old",), text="Zürich"),
+    )
+    options = {"fq": "{!terms f=readers}anonymous,user:ada,group:staff", "fl": "id,record:[json]"}
+    for query in ("title:kernel", "words_text:zurich"):
+        [hit] = server.search(index, query, **options).values()
+        assert hit["record"]["title"] == "Kérnel"
+
+
+@outside
+@standalone_only
+def test_a_withdrawal_leaves_only_a_key_that_expires(server, index, sender):
+    sender.send(talk("a"))
+    sender.send("a")
+    note = server.call("GET", f"solr/{index}/get?id=a&fl=*")["doc"]
+    assert note.keys() - {"_version_"} == {"id", "pushsync_version", "pushsync_keep_until"}
+
+
+@outside
+@standalone_only
 def test_a_listing_shows_readers_that_were_changed_by_hand(server, index, sender):
     secret = talk("a", readers=("group:staff",))
     sender.send(secret)
