@@ -1,6 +1,8 @@
-"""Plone: plain, with pushsync and with collective.elasticsearch, on one site and one OpenSearch.
+"""Plone: plain, with pushsync and with each peer, on copies of one site and the same servers.
 
 Each runs in a process of its own in Plone's environment (`_plone_site.py`), and they take turns.
+Each side has one round to warm up. A figure is the median of the rest, with their range.
+collective.solr's configuration is cloned from its repository, or from $COLLECTIVE_SOLR_GIT.
 """
 
 import json
@@ -10,145 +12,246 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import cycle, islice, permutations, product
+from functools import partial
+from html import escape
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
+from benchmarks._known_talks import known_talk_searches, real_talks, score
 from benchmarks.table import Row
 from tests.receivers.opensearch import OpenSearch
+from tests.receivers.solr import Solr
 
 ROOT = Path(__file__).parents[1]
 PYTHON = ROOT / ".venv-plone/bin/python"
-PEER = ROOT / ".venv-plone/peer"
-PEER_NAME = "collective.elasticsearch"
-INTERVAL = 0.2
-# A Java server that has just started spends more on compiling than on indexing.
-_WARM_UPS = 10
-INDEXES = {"ours": "site", "peer": "plone-portal_catalog"}
-PUBLIC = {
-    "ours": {"match_all": {}},
-    "peer": {"match": {"allowedRolesAndUsers": "Anonymous"}},
+PEERS = ROOT / ".venv-plone/peers"
+SOLR_PEER, SOLR_RELEASE = "collective.solr", "10.1.1"
+ELASTIC_PEER = "collective.elasticsearch"
+PACKAGES = {
+    "solr": [f"{SOLR_PEER}=={SOLR_RELEASE}", "requests-toolbelt"],
+    "elasticsearch": [f"{ELASTIC_PEER}==5.0.0", "elasticsearch==7.7.0"],
 }
+REPEATS = 3
+BURST = 10
 
 
 def measure(scale: float) -> Iterator[Row]:
     _install()
-    pages = max(100, int(2000 * scale))
-    size = f"{pages:,} pages"
-    with TemporaryDirectory() as name, OpenSearch("1g", quick_start=False) as engine:
+    talks = real_talks()[: max(100, int(2000 * scale))]
+    with TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
-        with _site(folder, "source") as ask:
-            ask("create", pages)
-        with ExitStack() as stack:
-            sites = {kind: stack.enter_context(_site(folder, kind)) for kind in ("plain", *INDEXES)}
-            for kind in INDEXES:
-                sites[kind]("install", engine.url, INTERVAL)
-
-            def found(kind):
-                engine.call("POST", f"{INDEXES[kind]}/_refresh")
-                return engine.call("POST", f"{INDEXES[kind]}/_count", {"query": PUBLIC[kind]})[
-                    "count"
-                ]
-
-            def exporting(kind):
-                def into_new_index(work):
-                    if engine.indexes(f"{INDEXES[kind]}*"):
-                        engine.drop(f"{INDEXES[kind]}*")
-                    return sites[kind](work)
-
-                return into_new_index
-
-            for _ in range(_WARM_UPS):
-                exporting("ours")("export")
-            export = _best_of(2, {kind: exporting(kind) for kind in INDEXES}, "export")
-            assert min(map(found, INDEXES)) > pages
-            rates = {kind: pages / seconds for kind, seconds in export.items()}
-            detail = f"{size}: {rates['ours']:,.0f} and {rates['peer']:,.0f} records a second"
-            ratio = rates["ours"] / rates["peer"]
-            yield Row("Plone: full export to OpenSearch", PEER_NAME, ratio, 10, detail=detail)
-
-            for agents in (1, 20):
-                sites["ours"]("keep_agents", agents)
-                yield _edit_row(sites, max(36, int(360 * scale)), agents)
-            sites["ours"]("keep_agents", 1)
-
-            yield from _privacy_rows(sites, found, pages)
+        with _site(folder, "source") as source:
+            source("create", [(talk.key, talk.title, _as_page(talk)) for talk in talks])
+            size = source("grow", max(300, int(4000 * scale)) - len(talks))
+        ours, plain = (stack.enter_context(_site(folder, kind)) for kind in ("ours", "plain"))
+        ours("install")
+        with _solr() as server, _site(folder, "solr") as peer:
+            yield from _solr_rows(ours, plain, peer, server, size)
+        with OpenSearch("1g", quick_start=False) as server, _site(folder, "elasticsearch") as peer:
+            yield from _opensearch_rows(ours, plain, peer, server, size)
+        ours("use")
+        searches = known_talk_searches(talks, each=max(20, int(100 * scale)))
+        yield from _quality_rows(ours, plain, searches)
+        yield _search_time_row(ours, searches, size, 1.25)
+        yield _freshness_row(ours, max(20, int(200 * scale)))
+        size = ours("grow", max(400, int(50_000 * scale)) - len(talks))
+        yield _search_time_row(ours, searches, size, 1)
 
 
-def _edit_row(sites, rounds, agents):
-    """Each round is one edit in all three sites, in changing order.
+def _solr_rows(ours, plain, peer, server, size):
+    peer("install", int(server.address.partition(":")[2]))
+    export = partial(_export, ours, "solr", server, "site")
+    mine, theirs = _rounds(export, partial(peer, "export"))
+    for index in ("site", "plone"):
+        held = server.call("GET", f"solr/{index}/select?q=*:*&rows=0")["response"]["numFound"]
+        assert held >= size - 1, (index, held)
+    detail = f"{size:,} pages: {_rate(size, mine)} and {_rate(size, theirs)} records a second"
+    yield _row("full export to Solr", f"{SOLR_PEER}'s reindex", theirs, mine, 12, True, detail)
 
-    Two processes differ by more than we add, so ours is compared with itself while it is deaf.
-    """
-    heard, unheard = [], []
-    turns = cycle(product((True, False), permutations(sites)))
-    for listening, order in islice(turns, rounds):
-        sites["ours"]("listen", listening)
-        (heard if listening else unheard).append({kind: sites[kind]("edit") for kind in order})
-    sites["ours"]("listen", True)
-
-    def added(kind, edits):
-        return median(edit[kind] - edit["plain"] for edit in edits)
-
-    ours, peer = added("ours", heard) - added("ours", unheard), added("peer", heard + unheard)
-    plain = median(edit["plain"] for edit in heard)
-    detail = f"{ours * 1e3:.2f} and {peer * 1e3:.1f} ms, added to {plain * 1e3:.1f} ms"
-    work = f"Plone: time added to an edit, {agents} agent{'s' * (agents > 1)}"
-    return Row(work, PEER_NAME, ours / peer, 0.1, at_least=False, detail=detail)
+    ours("run_jobs", True)
+    yield _edit_row(ours, plain, peer, "with the job running inside Zope")
+    ours("run_jobs", False)
+    ours("use", "tantivy", {}, 20)
+    yield _edit_row(ours, plain, peer, "with 20 agents whose jobs run elsewhere")
 
 
-def _privacy_rows(sites, found, pages):
-    """The editor is timed with no job in its process, as beside a worker."""
-    pair = {kind: sites[kind] for kind in ("plain", "ours")}
-    editor = _best_of(4, pair, "retract_and_publish")
-    detail = f"{pages:,} pages: {editor['ours']:.2f} and {editor['plain']:.2f} s"
-    work, ratio = (
-        "Plone: making a large folder private, as the editor",
-        editor["ours"] / editor["plain"],
-    )
-    yield Row(work, "plain Plone", ratio, 1.05, at_least=False, detail=detail)
+def _edit_row(ours, plain, peer, setting):
+    """Two processes differ by more than we add, so ours is compared with itself while deaf."""
 
-    sites["ours"]("start_jobs")
-    until_right = {}
-    for kind in INDEXES:
-        before, started = found(kind), time.perf_counter()
-        assert before > pages
-        sites[kind]("transition", "retract")
-        while found(kind) >= before - pages:
-            time.sleep(0.05)
-        until_right[kind] = time.perf_counter() - started
+    def burst(site, listening=True):
+        ours("listen", listening)
+        milliseconds = site("edit", BURST) * 1e3 / BURST
+        time.sleep(0.5 * (site is ours))  # The job's last cycle must not fall on another's turn.
+        return milliseconds
+
+    turns = (ours, True), (ours, False), (peer, True), (plain, True)
+    heard, deaf, theirs, usual = _rounds(*(partial(burst, *turn) for turn in turns), repeats=7)
+    mine = [a - b for a, b in zip(heard, deaf, strict=True)]
+    theirs = [a - b for a, b in zip(theirs, usual, strict=True)]
+    detail = f"{_spread(mine, '.1f')} and {_spread(theirs, '.1f')} ms, on {median(usual):.0f} ms"
+    return _row(f"time added to an edit, {setting}", SOLR_PEER, mine, theirs, 0.1, False, detail)
+
+
+def _opensearch_rows(ours, plain, peer, server, size):
+    peer("install", server.url)
+    export = partial(_export, ours, "opensearch", server, "site*")
+    mine, theirs, rebuild = _rounds(export, partial(peer, "export"), partial(plain, "export"))
     detail = (
-        f"{pages:,} pages: {until_right['ours']:.2f} and {until_right['peer']:.2f} s, "
-        f"with an interval of {INTERVAL} s"
+        f"{size:,} pages: {_rate(size, mine)} and {_rate(size, theirs)} records a second. The "
+        f"peer rebuilds the catalog, which plain Plone does at {_rate(size, rebuild)}"
     )
-    work = "Plone: from making a large folder private until OpenSearch is right"
-    ratio = until_right["ours"] / until_right["peer"]
-    yield Row(work, PEER_NAME, ratio, 1, at_least=False, detail=detail)
+    yield _row("full export to OpenSearch", ELASTIC_PEER, theirs, mine, None, True, detail)
+
+    def retract(site):
+        seconds = site("transition", "retract")
+        site("transition", "publish")
+        return seconds
+
+    mine, usual = _rounds(partial(retract, ours), partial(retract, plain))
+    work, detail = "making a large folder private", _seconds(mine, usual)
+    yield _row(f"{work}, as the editor", "plain Plone", mine, usual, 1.05, False, detail)
+
+    def until_right(site, index, public):
+        def await_count(is_right):
+            while not is_right(server.call("POST", f"{index}/_count", {"query": public})["count"]):
+                server.call("POST", f"{index}/_refresh")
+                time.sleep(0.05)
+
+        server.call("POST", f"{index}/_refresh")
+        before = server.call("POST", f"{index}/_count", {"query": public})["count"]
+        started = time.perf_counter()
+        site("transition", "retract")
+        await_count(lambda count: count <= before - in_folder)
+        seconds = time.perf_counter() - started
+        site("transition", "publish")
+        await_count(lambda count: count == before)
+        return seconds
+
+    in_folder = plain("count", "folder")
+    ours("run_jobs", True)
+    mine, theirs = _rounds(
+        partial(until_right, ours, "site", {"term": {"readers": "anonymous"}}),
+        partial(
+            until_right,
+            peer,
+            "plone-portal_catalog",
+            {"match": {"allowedRolesAndUsers": "Anonymous"}},
+        ),
+    )
+    ours("run_jobs", False)
+    detail = f"{in_folder:,} pages: {_seconds(mine, theirs)}"
+    yield _row(
+        f"from {work} until OpenSearch is right", ELASTIC_PEER, mine, theirs, 1, False, detail
+    )
 
 
-def _best_of(rounds, sites, work):
-    times = [{kind: ask(work) for kind, ask in sites.items()} for _ in range(rounds)]
-    return {kind: min(each[kind] for each in times) for kind in sites}
+def _export(ours, engine, server, indexes):
+    ours("use")
+    if server.indexes(indexes):
+        server.drop(indexes)
+    ours("use", engine, {"url": server.url, "index": "site"})
+    return ours("export")
+
+
+def _quality_rows(ours, plain, searches):
+    ours("search_on")
+    mine, usual = (
+        score(searches, lambda words, site=site: site("find", words, "/talks"))
+        for site in (ours, plain)
+    )
+    detail = f"{len(searches)} searches through @search. Plain Plone: {usual.found:.2f}"
+    yield Row("Plone: known talk among the first ten", "all", mine.found, 0.97, detail=detail)
+    detail = f"Plain Plone: {usual.reciprocal_rank:.2f}"
+    yield Row(
+        "Plone: mean reciprocal rank", "always first", mine.reciprocal_rank, 0.9, detail=detail
+    )
+
+
+def _search_time_row(ours, searches, size, target):
+    """In one process, since with search off only the catalog answers."""
+    words = [search.words for search in searches[:140]]
+
+    def milliseconds(switch):
+        ours(switch)
+        return ours("find_all", words) * 1e3 / len(words)
+
+    usual, mine = _rounds(partial(milliseconds, "search_off"), partial(milliseconds, "search_on"))
+    detail = f"{_spread(mine, '.1f')} and {_spread(usual, '.1f')} ms"
+    work = f"time of @search among {size:,} pages"
+    return _row(work, "Plone's own", mine, usual, target, False, detail)
+
+
+def _freshness_row(ours, edits):
+    ours("run_jobs", True)
+    [seconds] = _rounds(partial(ours, "edit_until_found"), repeats=edits)
+    ours("run_jobs", False)
+    slowest = quantiles(seconds, n=100, method="inclusive")[-1]
+    work = "Plone: from an edit until @search finds it, at the 99th percentile"
+    return Row(work, "1 s", slowest, 1, False, f"{edits} edits: {_spread(seconds, '.2f')} s")
+
+
+def _rounds(*sides, repeats=REPEATS):
+    """For each side, its figures after the first."""
+    figures = [[side() for side in sides] for _ in range(repeats + 1)]
+    return list(zip(*figures[1:], strict=True))
+
+
+def _row(work, against, above, below, target, at_least, detail):
+    return Row(f"Plone: {work}", against, median(above) / median(below), target, at_least, detail)
+
+
+def _spread(figures, form):
+    return f"{median(figures):{form}} ({min(figures):{form}} to {max(figures):{form}})"
+
+
+def _rate(size, seconds):
+    return _spread([size / each for each in seconds], ",.0f")
+
+
+def _seconds(mine, theirs):
+    return f"{_spread(mine, '.2f')} and {_spread(theirs, '.2f')} s"
+
+
+def _as_page(talk):
+    speakers = ", ".join(person.name for person in talk.people)
+    return f"<p>{escape(speakers)}</p><p>{escape(talk.description)}</p>"
 
 
 def _install():
     subprocess.run(["make", "-s", ".venv-plone/installed"], cwd=ROOT, check=True)
-    if not PEER.exists():
-        # Apart from the environment, since no site can be created where the peer is present.
-        install = [PYTHON, "-m", "pip", "install", "--quiet", "--no-deps", "--target", PEER]
-        subprocess.run([*install, f"{PEER_NAME}==5.0.0", "elasticsearch==7.7.0"], check=True)
+    # Apart from the environment, since a peer's presence changes every site.
+    for peer, packages in PACKAGES.items():
+        if not (PEERS / peer).exists():
+            pip = [PYTHON, "-m", "pip", "install", "--quiet", "--no-deps", "--target", PEERS / peer]
+            subprocess.run([*pip, *packages], check=True)
+    if not (PEERS / "repository").exists():
+        origin = os.environ.get("COLLECTIVE_SOLR_GIT", f"https://github.com/collective/{SOLR_PEER}")
+        clone = ["git", "-c", "advice.detachedHead=false", "clone", "-qb", SOLR_RELEASE, origin]
+        subprocess.run([*clone, PEERS / "repository"], check=True)
+
+
+class _SolrWithPeersCore(Solr):
+    def lay_out(self):
+        start = super().lay_out()
+        shutil.copytree(PEERS / "repository/config", self.home / "cores/plone")
+        return start
+
+
+def _solr():
+    return _SolrWithPeersCore(heap="1g", quick_start=False, modules=("extraction",))
 
 
 @contextmanager
 def _site(folder, kind):
-    """Gives a function that has the site do something, and returns the seconds that it took."""
+    """Gives a function that has the site do something, and returns its answer."""
     if kind != "source":
         shutil.copytree(folder / "source/var", folder / kind / "var")
+    peer = {"PYTHONPATH": str(PEERS / kind)} if kind in PACKAGES else {}
     process = subprocess.Popen(
         [PYTHON, "-W", "ignore", "-m", "benchmarks._plone_site", folder / kind],
         cwd=ROOT,
-        env=os.environ | ({"PYTHONPATH": str(PEER)} if kind == "peer" else {}),
+        env=os.environ | peer | {"PUSHSYNC_JOBS_IN_ZOPE": "no"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -156,7 +259,7 @@ def _site(folder, kind):
 
     def ask(*order):
         print(json.dumps(order), file=process.stdin, flush=True)
-        return float(process.stdout.readline())
+        return json.loads(process.stdout.readline())
 
     with process:
         yield ask

@@ -56,7 +56,7 @@ def test_every_page_that_the_panel_links_to_works_inside_plone(editor, job, clie
         address = waiting.pop()
         page = opened[address] = client.get(address, status=200)
         if page.content_type == "text/html":
-            assert page.html.select_one("#portal-footer-wrapper") or "report" in address
+            assert page.html.select_one("#portal-footer-wrapper") or address.endswith("progress")
             links = page.html.select("#pushsync [href], #pushsync [src]")
             found = {urlsplit(link.get("href") or link["src"]).path for link in links}
             waiting |= {each for each in found if each.startswith(PANEL)} - opened.keys()

@@ -16,7 +16,8 @@ def test_the_tab_lists_the_editors_work_and_an_older_edit_can_be_undone(editor, 
     for number in range(25):
         client.patch_json(f"/Plone/page-{number}", {"rights": "Ours"}, headers=JSON)
         held()
-    listed = rows(client) + rows(client, "?first_transaction:int=20&last_transaction:int=25")
+    # Opening the tab is a commit too, so the second page begins with the first page's last row.
+    listed = rows(client) + rows(client, "?first_transaction:int=20&last_transaction:int=26")[1:]
     edited = [row.partition("/Plone/page-")[2].partition("/")[0] for row in listed]
     assert edited == [str(number) for number in reversed(range(25))]
 
