@@ -9,9 +9,10 @@ from pathlib import Path
 from benchmarks.table import Row
 from pushsync_plugin.demo.app import create_app
 from pushsync_plugin.demo.database import open_database
-from pushsync_plugin.storage.agenda import EDIT, LOAD
+from pushsync_plugin.storage.failures import FailedRecord
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.runs import Run
+from pushsync_plugin.storage.work import Reason, Urgency
 
 AGENTS, BACKLOG, FAILED, RUNS = 50, 1_000_000, 10_000, 500
 BUDGET = 0.1
@@ -61,12 +62,14 @@ def _fill(host, backlog, failed):
                 for number in range(RUNS):
                     agent.state.runs.save(Run(now, 0.1, number, number, {"event": number}), None)
             for number in range(failed):
-                state.failures.put(f"failed{number:07}", ("Refused.", now, 1, "event", 0, False))
+                state.failures.put(
+                    FailedRecord(f"failed{number:07}", "Refused.", now, 1, "event", 0, False)
+                )
 
         def add_backlog():
             size = state.agenda.backlog
             for number in range(size, min(size + KEYS_IN_A_COMMIT, backlog)):
-                state.agenda.add(f"key{number:07}", EDIT, now, LOAD)
+                state.agenda.add(f"key{number:07}", Urgency.EDIT, now, Reason.LOAD)
 
         session.transact(add_history)
         while state.agenda.backlog < backlog:

@@ -1,6 +1,8 @@
 """Says in words why a record is, or is not, at a receiver."""
 
+import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -11,7 +13,7 @@ from pushsync_plugin.control.causes import Causes
 from pushsync_plugin.control.configuring import checked_principal
 from pushsync_plugin.control.pasted import is_address, key_for
 from pushsync_plugin.control.preview import catch_up_in_memory
-from pushsync_plugin.cycle.agents import is_held_back, is_in_a_copy
+from pushsync_plugin.cycle.agents import build_agent, is_held_back, is_in_a_copy
 from pushsync_plugin.cycle.looking.views import Verdict, View, Viewer
 from pushsync_plugin.cycle.receiver.audit_report import KINDS, STALE, last_report
 from pushsync_plugin.cycle.sending.decisions import Action, Decision, decide_all
@@ -21,6 +23,7 @@ from pushsync_plugin.host import Host, Snapshot
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING
 from pushsync_plugin.storage.agent import RunningState, StoredAgent
 from pushsync_plugin.storage.ledger import State
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.store import Store
 from pushsync_plugin.storage.work import WHOLE_SITE, Reason, Source, Urgency
 
@@ -67,11 +70,41 @@ class Explanation:
 def explain(
     host: Host, store: Store, stored: StoredAgent, agent: DataSyncAgent, key: str, user: str | None
 ) -> Explanation:
-    if user:
-        is_bare_id = ":" not in user and user.strip().lower() not in (ANONYMOUS, EVERYTHING)
-        user = checked_principal(host, f"user:{user}" if is_bare_id else user)
+    user = _checked_user(host, user)
     with host.snapshot() as snapshot:
         return _Explainer(host, store, stored, agent, snapshot).explain(key, user)
+
+
+def explain_for_agents(
+    host: Host, names: list[str], key: str, user: str | None, seconds: float
+) -> dict[str, Explanation | str]:
+    """Each agent's explanation, or why it has none, for as many as can be asked in that time."""
+    user, deadline = _checked_user(host, user), time.monotonic() + seconds
+    answers: dict[str, Explanation | str] = {}
+    left, unresolved = list(names), []
+    with open_store(host) as (_, store), host.snapshot() as snapshot:
+        while left and (not answers or time.monotonic() < deadline):
+            name, agent = left.pop(0), None
+            try:
+                stored = store.agent(name)
+                with closing(agent := build_agent(host, stored)):
+                    found = _Explainer(host, store, stored, agent, snapshot).explain(key, user)
+            except Exception as error:
+                answers[name] = redact(agent, describe(error))
+                continue
+            answers[name] = found
+            if found.at_receiver == "unknown":
+                unresolved.append(name)
+            elif found.key != key:  # One receiver may know a deleted page's address for all.
+                key, left = found.key, unresolved + left
+    return answers
+
+
+def _checked_user(host: Host, user: str | None) -> str | None:
+    if not user:
+        return None
+    is_bare_id = ":" not in user and user.strip().lower() not in (ANONYMOUS, EVERYTHING)
+    return checked_principal(host, f"user:{user}" if is_bare_id else user)
 
 
 class _Explainer:

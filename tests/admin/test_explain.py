@@ -162,3 +162,12 @@ def test_both_previews_agree_with_the_run(site, settings, from_now):
     assert (estimate.records, estimate.failing) == (run.sent, run.failed)
     assert estimate.records + estimate.failing + estimate.later == 3
     assert (preview.send, len(preview.fail)) == (receiver.traffic, run.failed)
+
+
+def test_one_receiver_resolves_a_deleted_pages_address_for_all(site, admin, monkeypatch):
+    attach(site, "blind").listable = False
+    site.manager.run("blind")
+    address = filled(site).records["talk"]["url"]
+    monkeypatch.setattr(MemorySnapshot, "key_for_url", lambda *_: None)
+    site.delete("talk")
+    assert admin.get("/explain", key=address).text.count('"talk" is at the receiver') == 2

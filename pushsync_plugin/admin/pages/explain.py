@@ -1,15 +1,14 @@
 """Why is this (not) in search?"""
 
-import time
 from contextlib import suppress
 
 import orjson
 
 from pushsync_plugin.admin.registry import outcomes, route
 from pushsync_plugin.admin.visit import Answer, Visit
-from pushsync_plugin.control.explain import Explanation
+from pushsync_plugin.control.explain import Explanation, explain_for_agents
 from pushsync_plugin.cycle.looking.views import Verdict
-from pushsync_plugin.errors import PushSyncError, SettingError, describe
+from pushsync_plugin.errors import SettingError
 
 _LONGEST_KEY = 2_000
 _PAYLOAD_SHOWN = 20_000
@@ -25,22 +24,13 @@ def explain(visit: Visit) -> Answer:
     problem = f"A key has at most {_LONGEST_KEY:,} characters." if len(key) > _LONGEST_KEY else ""
     user = visit.request.args.get("user", "").strip()[:_LONGEST_KEY]
     answers: dict[str, Explanation | str] = {}
-    first, deadline = visit.request.args.get("from", ""), time.monotonic() + _SECONDS_A_PAGE
-    left = [name for name in names if name >= first] if key and not problem else []
-    known, unresolved, user_problem = None, [], ""
-    while left and (not answers or time.monotonic() < deadline):
-        name = left.pop(0)
-        try:
-            answer = answers[name] = visit.manager.explain(name, known or key, user or None)
-        except SettingError as error:
-            user_problem, left = str(error), []
-        except PushSyncError as error:
-            answers[name] = describe(error)
-        else:
-            if answer.at_receiver == "unknown":
-                unresolved.append(name)
-            elif not known:  # One receiver may know a deleted page's address for all the others.
-                known, left = answer.key, unresolved + left
+    first, user_problem = visit.request.args.get("from", ""), ""
+    wanted = [name for name in names if name >= first] if key and not problem else []
+    try:
+        if wanted:
+            answers = explain_for_agents(visit.host, wanted, key, user, _SECONDS_A_PAGE)
+    except SettingError as error:
+        user_problem, wanted = str(error), []
     return visit.page(
         "explain.html",
         "Why is this (not) in search?",
@@ -51,7 +41,7 @@ def explain(visit: Visit) -> Answer:
         user_problem=user_problem,
         names=names,
         answers=answers,
-        left=left,
+        left=[name for name in wanted if name not in answers],
         readable=_readable,
         before_start=Verdict.BEFORE_START.value,
     )
