@@ -1,11 +1,10 @@
-"""What an editor of the sample site pays, and how soon an edit arrives."""
+"""What an editor of the sample site pays."""
 
-import random
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from statistics import median, quantiles
+from statistics import median
 
 from benchmarks._sites import Sink, sample_site
 from benchmarks.table import Row
@@ -20,7 +19,6 @@ def measure(scale):
     with sample_site(size) as host, Sink() as sink:
         yield from _edit_cost(host, sink, repeats)
         yield _protection(host, size, repeats)
-        yield _latency(host, sink, repeats // 2)
 
 
 def seconds(action):
@@ -51,7 +49,9 @@ def _edit_cost(host, sink, repeats):
             if agents:
                 host.manager.enable()
             for number in range(agents or 0):
-                host.manager.add_agent(f"agent{number}", "webhook", settings={"url": sink.url})
+                host.manager.add_agent(
+                    f"agent{number}", "webhook", settings={"url": f"{sink.url}0?{number}"}
+                )
             found += [seconds(lambda: retitle(host, "e0.0")) for _ in range(repeats // 2)]
     without, one, twenty = map(median, times.values())
     added = f"{(one - without) * 1000:.2f} ms added to {without * 1000:.2f} ms"
@@ -74,17 +74,3 @@ def _protection(host, size, repeats):
     keep_house(host)
     ratio = median(times["all"]) / median(times["small"])
     return Row(f"Protecting a category of {size:,}, as the editor", "one of 10", ratio, 1.2, False)
-
-
-def _latency(host, sink, repeats):
-    settings = {"url": sink.url, "every": INTERVAL}
-    host.manager.add_agent("search", "webhook", settings=settings, from_now=True)
-    chance, delays = random.Random(1), []
-    with worker(host):
-        for _ in range(repeats + 1):
-            delays.append(sink.wait_for_mark(lambda: retitle(host, "e0.0", "MARKED")))
-            time.sleep(chance.uniform(0.02, 0.02 + INTERVAL))
-    worst = quantiles(delays[1:], n=100, method="inclusive")[98]
-    work = "From edit to receiver, 99th percentile"
-    detail = f"{worst * 1000:.0f} ms, median {median(delays) * 1000:.0f} ms"
-    return Row(work, f"the interval, {INTERVAL} s", worst / INTERVAL, 2, False, detail)

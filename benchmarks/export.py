@@ -36,14 +36,14 @@ def measure(scale):
     slow = "Rate to a receiver with 50 ms latency"
     yield Row(slow, "one with none", ratio("export", "slow"), 0.7, True, rate("slow"))
     four = ratio("four", "export", clock=1)
-    yield Row("Processor time of four agents", "one agent", four, 2.5, False, "all anonymous")
+    yield Row("Processor time of four agents", "one agent", four, 1.5, False, "all anonymous")
     recheck = "Time of a recheck that alters no record"
     detail = "the agent's user joins a group; nothing is sent"
     yield Row(recheck, "the first export", ratio("recheck", "export"), 0.5, False, detail)
     edited = size // 5
     catch_up = ratio("export", "catch-up") * edited / size
     yield Row(
-        "Rate of catching up on edits", "an export", catch_up, None, True, rate("catch-up", edited)
+        "Rate of catching up on edits", "an export", catch_up, 0.6, True, rate("catch-up", edited)
     )
     yield Row("Bytes stored for a record and agent, packed", "", stored / size, 200, False)
 
@@ -64,9 +64,8 @@ def _round(host, sink, size):
             manager.remove_agent(old)
         names = [f"agent{n}" for n in range(agents)]
         for each in names:
-            manager.add_agent(
-                each, "webhook", principal=principal, settings={"url": sink.url + latency}
-            )
+            settings = {"url": f"{sink.url}{latency or 0}?{each}"}
+            manager.add_agent(each, "webhook", principal=principal, settings=settings, empty=True)
         with ThreadPoolExecutor(agents) as pool:
             timed(name, lambda: list(pool.map(manager.run, names)), size * agents)
 
@@ -107,5 +106,6 @@ def _bytes_for_one_agent(host, sink):
         return (host.folder / "Data.fs").stat().st_size
 
     with_agent = packed()
-    host.manager.remove_agent("agent0")
+    host.manager.disable()
+    host.manager.enable()
     return with_agent - packed()

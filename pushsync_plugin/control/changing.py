@@ -46,6 +46,7 @@ def add(
     receivers.refuse_second_agent(host, store, name, configuration)
     agent = StoredAgent(name, configuration, Progress(store.log, now, standing), now)
     store.add(agent)
+    agent.state.rebuild.abandon()  # An earlier agent may have left one at this address.
     _inherit(host, store, agent, word)
     if word.adopt:
         Adopt().post(store, agent, now)

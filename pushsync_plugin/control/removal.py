@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 
 from pushsync_plugin.agents.base import AgentContext
 from pushsync_plugin.control import receivers
 from pushsync_plugin.control.status import statuses
-from pushsync_plugin.cycle.agents import is_in_a_copy, type_of
+from pushsync_plugin.cycle.agents import build_agent, is_in_a_copy, type_of
 from pushsync_plugin.cycle.intake.requests import Distrust, Reconfigure, Retire
 from pushsync_plugin.cycle.looking.admission import Admission
 from pushsync_plugin.cycle.looking.enrichment import leave_enrichers
@@ -29,12 +30,23 @@ _NO_LIMIT = 2**62
 
 
 def remove_now(host: Host, name: str) -> None:
+    _drop_rebuild(host, name)
+
     def step(store: Store) -> list[Afterwards]:
         still_sending = [p for p in store.predecessors(name) if not p.configuration.retiring]
         return [_remove(host, store, agent) for agent in (store.agent(name), *still_sending)]
 
     for delete_files in transact(host, step):
         delete_files()
+
+
+def _drop_rebuild(host: Host, name: str) -> None:
+    """No withdrawal would reach its index. If this fails, the next agent there drops it."""
+    with open_store(host) as (_, store):
+        stored = store.agent(name)
+        if stored.state.rebuild.token and not is_in_a_copy(host, stored):
+            with suppress(PushSyncError), closing(build_agent(host, stored)) as agent:
+                agent.drop_rebuilds()
 
 
 def _remove(host: Host, store: Store, agent: StoredAgent) -> Afterwards:

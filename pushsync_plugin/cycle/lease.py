@@ -56,7 +56,9 @@ class LeaseHolder:
             return True
 
         _held_here.add(self._token)
-        return self._session.transact(take, f'began a cycle of "{self._agent.name}"')
+        taken = self._session.transact(take, f'began a cycle of "{self._agent.name}"')
+        self._until = self._lease.until if taken else 0.0
+        return taken
 
     def transact(self, step: Callable[[], T]) -> T:
         def guarded() -> tuple[T, float]:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from BTrees.OOBTree import OOBTree, OOTreeSet
+from msgspec import msgpack
 from persistent import Persistent
 
 from pushsync_plugin.records import Page
@@ -18,6 +19,7 @@ UNSEEN = -1
 """The rights of a copy that something else may have put at the receiver."""
 
 _TOP = ""
+_pack, _unpack = msgpack.Encoder().encode, msgpack.Decoder().decode
 
 
 class State(IntEnum):
@@ -58,11 +60,13 @@ class Entry(NamedTuple):
 
     @classmethod
     def from_plain(cls, plain: tuple[Any, ...]) -> "Entry":
-        parent, state, *rest = plain
+        parent, *fields = plain
+        state, *rest = fields if len(fields) > 1 else _unpack(fields[0])  # Format 1 packed none.
         return cls(parent, _STATES[state], *rest)
 
     def plain(self) -> tuple[Any, ...]:
-        return (self.parent, int(self.state), *self[2:])
+        """Packed, since ZODB pickles a whole page of entries value by value when one changes."""
+        return self.parent, _pack(self[1:])
 
     @property
     def was_sent(self) -> bool:
@@ -82,7 +86,7 @@ def page_of(tree: Any, cursor: str | None, limit: int) -> Page:
 class Ledger(Persistent):
     """A tree of its own, so that it can list what was beneath a container that is gone.
 
-    A node is an Entry as a plain tuple or, for an ancestor that is not held, only `(parent,)`.
+    A node is a plain Entry or, for an ancestor that is not held, only `(parent,)`.
     """
 
     def __init__(self) -> None:

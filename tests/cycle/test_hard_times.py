@@ -15,7 +15,7 @@ from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.errors import PushSyncError
 from tests.cycle.test_receivers import add_index, keys_in
 from tests.memory_host import MemorySnapshot
-from tests.memory_receiver import attach, filled
+from tests.memory_receiver import MemoryAgent, attach, filled
 
 HOUR = 3600
 
@@ -61,6 +61,18 @@ def test_a_rebuild_can_be_cancelled(site, rebuilding):
 def test_disabling_deletes_the_index_of_an_unfinished_rebuild(site, rebuilding):
     site.manager.disable(withdraw=True)
     assert (keys_in(rebuilding), drafts(site)) == ([], [])
+
+
+def test_so_does_removing_the_agent(site, rebuilding):
+    site.manager.remove_agent("index")
+    assert (keys_in(rebuilding), drafts(site)) == (["event", "talk"], [])
+
+
+def test_an_agent_may_send_from_the_start_of_its_cycle(site, monkeypatch):
+    allowed = []
+    monkeypatch.setattr(MemoryAgent, "probe", lambda a: allowed.append(a.context.may_send()))
+    filled(site)
+    assert allowed == [True]
 
 
 def test_a_back_off_does_not_outlast_a_clock_that_was_ahead(site):
