@@ -97,7 +97,7 @@ class _Counting(BaseHTTPRequestHandler):
             self.server.changes.value += body.count(b'{"action":')
         if b'"action":"delete"' in body or b"MARKED" in body:
             self.server.marked_at.value = time.time()
-        time.sleep(float(self.path.strip("/") or 0))
+        time.sleep(float(self.path.partition("?")[0].strip("/") or 0))
         self.send_response(204)
         self.end_headers()
 

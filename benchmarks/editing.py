@@ -10,8 +10,6 @@ from benchmarks._sites import Sink, sample_site
 from benchmarks.table import Row
 from pushsync_plugin.scheduling.housekeeping import keep_house
 
-INTERVAL = 0.2
-
 
 def measure(scale):
     size = max(1000, int(100_000 * scale))

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from statistics import median
 
 from benchmarks._sites import TALKS_AN_EVENT, Sink, sample_site
-from benchmarks.editing import INTERVAL, retitle, seconds, worker
+from benchmarks.editing import retitle, seconds, worker
 from benchmarks.table import Row
 from pushsync_plugin.settings import IAgentSettings
 
@@ -49,12 +49,11 @@ def measure(scale):
         False,
         detail,
     )
-    allowed = time_large / large * BATCH + INTERVAL
     work, detail = (
         f"A withdrawal during an export of {large:,}",
         f"the slowest: {withdrawal * 1000:.0f} ms",
     )
-    yield Row(work, "one batch's time plus the interval", withdrawal / allowed, 2, False, detail)
+    yield Row(work, "one second", withdrawal, 1, False, detail)
     one, other = median(edits[large]), median(edits[small])
     work = f"One edit and its cycle in a site of {large:,}"
     yield Row(work, f"a site of {small:,}", one / other, 1.5, False, f"{one * 1000:.1f} ms")
@@ -62,7 +61,7 @@ def measure(scale):
 
 def _export(host, sink, size):
     """The seconds and peak kilobytes of a worker's export, and its slowest withdrawal."""
-    host.manager.add_agent("search", "webhook", settings={"url": sink.url, "every": INTERVAL})
+    host.manager.add_agent("search", "webhook", settings={"url": sink.url})
     start, delays = sink.changes.value, []
     with worker(host) as process:
         for number in range(1, WITHDRAWALS + 1):
