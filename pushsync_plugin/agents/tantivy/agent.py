@@ -10,6 +10,7 @@ from copy import copy
 from pathlib import Path
 
 import orjson
+from zope.schema import getFields
 
 from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
 from pushsync_plugin.agents.tantivy.folder import AgentFolder, IndexFolder, Label
@@ -41,10 +42,13 @@ PURGE_EVERY = 20.0
 _DAMAGE = re.compile("corrupt|incompatible|does ?not ?exist|footer|UnexpectedEof", re.IGNORECASE)
 
 
+# Tantivy merges small segments over and over, and each batch makes one.
+_LARGER_BATCH = copy(getFields(IAgentSettings)["batch"])
+_LARGER_BATCH.default = 2_500
+
+
 class ITantivySettings(IAgentSettings, ISearchSettings):
-    # Tantivy merges small segments over and over, and each batch makes one.
-    batch: int = copy(IAgentSettings["batch"])
-    batch.default = 2_500
+    batch: int = _LARGER_BATCH
 
 
 class TantivyAgent(DataSyncAgent):
