@@ -27,6 +27,7 @@ from pushsync_plugin.settings import IAgentSettings, fields_of
 LONGEST_CHAIN = 10
 _STORED_AT_ONCE = 32
 _STORED_EVERY = 0.5
+_CHARACTERS_AT_ONCE = 2_000_000  # A write-back loads its records a second time.
 _COMMON = fields_of(IAgentSettings)
 
 
@@ -125,13 +126,15 @@ class ProcessorsAgent(DataSyncAgent):
         outcomes: dict[str, Outcome] = {}
         done: dict[str, Any] = {change.key: None for change in changes if change.is_withdrawal}
         left = Unavailable("The batch took too long. The rest follows in smaller ones.")
-        due = time.monotonic() + _STORED_EVERY
+        due, characters = time.monotonic() + _STORED_EVERY, 0
         try:
             try:
                 for key, processed in self._process(records):
                     done[key] = records[key], processed
-                    if len(done) >= _STORED_AT_ONCE or time.monotonic() > due:
-                        some, done = done, {}
+                    characters += len(records[key].text)
+                    is_much = len(done) >= _STORED_AT_ONCE or characters > _CHARACTERS_AT_ONCE
+                    if is_much or time.monotonic() > due:
+                        some, done, characters = done, {}, 0
                         outcomes |= Delivery(self.storage, self._chain, some).run()
                         due = time.monotonic() + _STORED_EVERY
             finally:

@@ -61,7 +61,7 @@ def plan(
     wanted = with_results(Record("", ""), results)
     for field in writable.union(written).intersection(FILLABLE):
         present, value = value_of(base, field), value_of(wanted, field)
-        if is_empty(present) and is_empty(value):
+        if is_empty(value) and field not in written:
             continue
         held, due = checksum_of(present), checksum_of(value)
         # A copy of a record has its file's text, which no editor typed.
