@@ -137,6 +137,10 @@ def preview(site: Site, name: str, as_json: bool) -> None:
         print_json(found)
         return
     click.echo(f"A cycle would send {len(found.send):,} and withdraw {len(found.withdraw):,}.")
+    if found.takes_over:
+        click.echo(
+            "It would also withdraw whatever else it finds in the index that does not belong."
+        )
     failing = [f"{key}: {reason}" for key, reason in found.fail.items()]
     for label, keys in (("withdraw", found.withdraw), ("send", found.send), ("fail", failing)):
         _print_keys(label, keys, len(keys))

@@ -42,7 +42,8 @@ class Backlogs:
         has_request = log.requested.get(agent.id, 0) > pointer
         unread = log.hints - state.progress.hints_read + has_request
         expiries = state.agenda.due(Timer.VISIBILITY, self._host.now(), _EXPIRIES_COUNTED)
-        upkeep = self._lacks_knowledge(agent) + bool(state.rebuild.token) + state.audits.is_wanted
+        upkeep = bool(state.rebuild.token) + state.audits.is_wanted
+        upkeep += must_ask_receiver(self._host, agent)
         parts = [
             Backlog(unread, log.after(pointer, 1)[0][0] / 1e6 if unread else None),
             Backlog(state.agenda.backlog, state.agenda.oldest()),
@@ -53,13 +54,14 @@ class Backlogs:
             parts.append(Backlog(len(batch.keys), batch.since))
         return parts
 
-    def _lacks_knowledge(self, agent: StoredAgent) -> bool:
-        """Whether it has yet to find out what its receiver holds."""
-        state, agent_type = agent.state, type_of(agent.configuration)
-        if state.contact.needs_takeover:
-            return True
-        has_met = state.progress.finished_revision or state.contact.identity
-        if agent_type and agent_type.can_probe() and not has_met:
-            return True
-        was_restored = read_note(self._host, agent.id).version > state.progress.version
-        return was_restored and not state.lease.token
+
+def must_ask_receiver(host: Host, agent: StoredAgent) -> bool:
+    """Whether it has yet to find out what its receiver holds."""
+    state, agent_type = agent.state, type_of(agent.configuration)
+    if state.contact.needs_takeover:
+        return True
+    has_met = state.progress.finished_revision or state.contact.identity
+    if agent_type and agent_type.can_probe() and not has_met:
+        return True
+    was_restored = read_note(host, agent.id).version > state.progress.version
+    return was_restored and not state.lease.token

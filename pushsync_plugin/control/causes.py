@@ -70,9 +70,9 @@ class Causes:
                 f"it is for {_listed(lacking)}, and {user} counts as none of these."
             )
         if ANONYMOUS in self._facts.readers or EVERYTHING in grants:
-            return f"{user} finds it, as it is open to them without any group or role."
+            return f"{user} finds it, and needs no group or role for that."
         held = sorted(grants & {each for a in required_audiences(self._facts) for each in a})
-        return f"{user} finds it, as {' and '.join(held)}."
+        return f"{user} finds it, since it is open to {' and '.join(held)}."
 
     def _named(self, key: str) -> str:
         record = self._record()

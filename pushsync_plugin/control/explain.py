@@ -37,7 +37,7 @@ _BY_THE_LEDGER = {
     State.NOTED: ("no", "is not at the receiver"),
 }
 _CAUSES = {
-    Verdict.WANTED: "The agent reads as {principal}, who may read it.",
+    Verdict.WANTED: "The agent reads as {principal}, and so may read it.",
     Verdict.BROKEN: "It cannot be loaded: {problem}",
     Verdict.UNDECIDED: "Who may read it cannot be decided: {problem}",
     Verdict.GONE: "The site has no such record: it was deleted, or never existed.",

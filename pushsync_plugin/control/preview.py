@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.changes import DELIVERED, Refused
+from pushsync_plugin.control.backlog import must_ask_receiver
 from pushsync_plugin.cycle.agents import common_settings
 from pushsync_plugin.cycle.intake.hints import take_in
 from pushsync_plugin.cycle.intake.requests import Distrust
@@ -38,6 +39,8 @@ class Preview:
     send: list[str] = field(default_factory=list)
     withdraw: list[str] = field(default_factory=list)
     fail: dict[str, str] = field(default_factory=dict)
+    takes_over: bool = False
+    """The cycle first asks what the receiver holds, and may withdraw more for that."""
 
 
 @dataclass
@@ -88,7 +91,8 @@ def preview(
     agent.push = lambda changes: DELIVERED  # type: ignore[method-assign]
     state, now, from_now = stored.state, host.now(), stored.configuration.since is not None
     batches = Batches(host, stored, Viewer(host, store, stored, agent), share=False)
-    found, room = Preview(), agent.settings.limit or sys.maxsize
+    found = Preview(takes_over=agent.can_probe() and must_ask_receiver(host, stored))
+    room = agent.settings.limit or sys.maxsize
     while room > 0 and (urgency := state.agenda.urgency()) is not Urgency.NOTHING:
         batch = batches.take(urgency, _PAGE)
         found.fail |= {view.key: view.problem for view in batch.views if view.problem}

@@ -120,7 +120,7 @@ def test_explain_names_the_scope_or_the_rule(site, settings, words):
 def test_explain_says_why_a_user_finds_it_or_not(site, admin):
     site.protect("cat", ["group:staff"])
     filled(site, principal="everything")
-    assert "user:u finds it, as group:staff" in explained(site, user="u")
+    assert "user:u finds it, since it is open to group:staff" in explained(site, user="u")
     assert "does not show it to user:v" in explained(site, user="user:v")
     assert 'No group "w"' in admin.get("/explain", key="talk", user="group:w").error("user")
 

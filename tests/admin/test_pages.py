@@ -9,6 +9,7 @@ from pushsync_plugin.admin.registry import registry
 from pushsync_plugin.agents import registry as agent_types
 from pushsync_plugin.changes import Refused, Unavailable
 from pushsync_plugin.scheduling.housekeeping import keep_house
+from pushsync_plugin.storage.opening import open_store
 from tests.admin.client import BASE
 from tests.memory_receiver import MemoryAgent, attach
 
@@ -264,3 +265,29 @@ def test_a_surprise_is_logged_and_not_shown(host, admin, receiver, caplog):
     assert page.status == 500
     assert "hunter2" not in page.html
     assert "OSError" in caplog.text
+
+
+def test_a_rebuild_is_cancelled_and_a_job_that_keeps_dying_shows(host, admin):
+    for number in range(5):
+        host.put(f"talk{number}")
+    host.manager.add_agent("index", "sqlite")
+    host.manager.run("index")
+    admin.get("/agents/index").press("Rebuild")
+    host.manager.run("index", limit=1)
+    admin.get("/agents/index").press("Cancel the rebuild")
+    host.manager.run("index", limit=1)
+    assert not host.manager.status()[0].rebuilding
+    with open_store(host) as (session, store):
+        session.transact(lambda: setattr(store.agent("index").state.backoff, "deaths", 3))
+    assert "Its job has died 3 times" in admin.get().text
+
+
+def test_a_page_left_open_confirms_no_other_question_and_undoes_no_removal(host, admin, receiver):
+    host.manager.pause("search")
+    page = admin.get("/agents/search")
+    host.manager.remove_agent("search", withdraw=True, wait=False)
+    assert "Nothing was done" in page.press("Resume").text
+    host.identity = "staging"
+    page = admin.get("/agents/search")
+    host.identity = "another"
+    assert "Nothing was done" in page.press("Confirm").text

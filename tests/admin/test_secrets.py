@@ -3,7 +3,9 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
+from pushsync_plugin.cli import commands_for
 from pushsync_plugin.parsing.addresses import hide_tokens, without_tokens
 from tests.admin.test_transfer import file_of, upload
 from tests.receivers.webhook import SECRET, WebhookReceiver
@@ -90,3 +92,17 @@ def test_a_token_in_an_address_is_kept_but_never_shown_or_saved(host, admin):
     host.manager.remove_agent("hook")
     assert "Set its secrets (url, secret)" in upload(host, saved.encode()).text
     assert json.loads(saved)["agents"][0]["settings"]["url"].endswith("?token=***")
+
+
+def test_no_error_or_log_has_the_token_of_an_address(host, admin, caplog):
+    caplog.set_level("INFO")
+    host.put("talk")
+    with WebhookReceiver() as hook:
+        hook.status = 503
+        host.manager.add_agent("hook", "webhook", settings={"url": f"{hook.url}?token={TOKEN}"})
+        assert host.manager.run("hook").error
+        pages = [admin.get("/agents/hook/settings").press("Test connection")]
+        pages += [admin.get(path, key="talk") for path in ("", "/agents/hook/runs", "/explain")]
+        shown = CliRunner().invoke(commands_for(lambda: host), ["agent", "show", "hook"]).output
+    assert "?token=***" in shown
+    assert TOKEN not in shown + caplog.text + "".join(page.html for page in pages)

@@ -39,7 +39,7 @@ class ExportForm(Form):
     since = StringField("First day", render_kw={"placeholder": "YYYY-MM-DD"})
     until = StringField("Last day", render_kw={"placeholder": "YYYY-MM-DD"})
     by = Menu("Date that counts", {"modified": "Last change", "start": "Start"})
-    under = StringField("Only beneath", render_kw={"placeholder": "A key or a page's URL"})
+    under = StringField("Only beneath", render_kw={"placeholder": "A key or an address"})
     force = BooleanField("Also send what the receiver should have already")
 
 
