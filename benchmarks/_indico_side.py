@@ -5,7 +5,12 @@ import os
 import pty
 import resource
 import time
-from contextlib import redirect_stderr
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, redirect_stderr
+from dataclasses import replace
+from http.client import HTTPConnection
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 from indico.core import signals
 from indico.core.db import db
@@ -14,7 +19,12 @@ from indico.modules.categories.operations import update_category_protection
 from indico.modules.events.contributions.operations import update_contribution
 from indico.web.flask.app import make_app
 
+from benchmarks.search import fill_bare
+from pushsync_plugin.agents import AgentContext
+from pushsync_plugin.agents.citadel import CitadelAgent
 from pushsync_plugin.control.manager import DataSyncAgentManager
+from pushsync_plugin.search import search_state, switch_off, switch_on
+from pushsync_plugin.settings import resolve_settings
 from tests.hosts.indico import editing as make
 
 app = None
@@ -62,8 +72,12 @@ def protect(category_id, protected=True):
     return timed(_request, lambda: update_category_protection(make.Category.get(category_id), data))
 
 
+def _host():
+    return plugin_engine.get_plugin("pushsync", app).host
+
+
 def _manager():
-    return DataSyncAgentManager(plugin_engine.get_plugin("pushsync", app).host)
+    return DataSyncAgentManager(_host())
 
 
 def add_agent(name, agent_type, settings, **options):
@@ -83,14 +97,70 @@ def run_agent(name):
     return time.perf_counter() - began
 
 
+def records_of(name):
+    return next(each.records for each in _manager().status() if each.name == name)
+
+
+def switch_search(on):
+    (switch_on if on else switch_off)(_host())
+
+
+def fill_index():
+    """From `search on` until every record can be found, with a new index."""
+    _manager().enable()
+    if "search" in _manager().agent_names():
+        remove_agent("search")
+    seconds = timed(switch_search, True) + run_agent("search")
+    assert search_state(_host()).serving
+    return seconds
+
+
+def fill_bare_index():
+    """The same records, already in memory, into Tantivy alone."""
+    records = [replace(each, start=each.start or each.modified) for each in _all_records()]
+    with TemporaryDirectory() as folder:
+        return timed(fill_bare, folder, records)
+
+
+def post_barely(settings):
+    """The same documents, already rendered, from as many threads with nothing but http.client."""
+    agent = CitadelAgent(resolve_settings(CitadelAgent.schema, settings), AgentContext("bare", "."))
+    bodies, threads = [agent.render(each) for each in _all_records()], agent.settings.threads
+    headers = {"Authorization": f"Bearer {settings['token']}", "Content-Type": "application/json"}
+
+    def post(some):
+        with closing(HTTPConnection(urlsplit(settings["url"]).netloc)) as connection:
+            for body in some:
+                connection.request("POST", "/api/records/", body, headers)
+                with connection.getresponse() as reply:
+                    assert reply.status < 300, reply.read()
+                    reply.read()
+
+    with ThreadPoolExecutor(threads) as pool:
+        return timed(lambda: list(pool.map(post, (bodies[n::threads] for n in range(threads)))))
+
+
+def _all_records():
+    cursor = None
+    while True:
+        with _host().snapshot() as snapshot:
+            keys, cursor = snapshot.walk(None, cursor, 1000)
+            yield from snapshot.load(keys, "everything").values()
+        if cursor is None:
+            return
+
+
 def add_livesync_agent(settings):
+    """It replaces any earlier one, and gives its id."""
     from indico_citadel.plugin import CitadelPlugin
     from indico_livesync.models.agents import LiveSyncAgent
 
     with make.Editor(app)():
+        for table in ("citadel.id_map", "livesync.queues", "livesync.agents"):
+            db.session.execute(f"DELETE FROM plugin_{table}")
         CitadelPlugin.settings.set("search_backend_url", f"{settings['url']}/")
         CitadelPlugin.settings.set("search_backend_token", settings["token"])
-        make.add(LiveSyncAgent(backend_name="citadel", name="Citadel"))
+        return make.add(LiveSyncAgent(backend_name="citadel", name="Citadel")).id
 
 
 def run_livesync(*arguments):

@@ -1,4 +1,4 @@
-"""pushsync against livesync with Citadel, each in a real Indico with the same content."""
+"""pushsync against livesync and against Indico's own search, in real Indicos with real talks."""
 
 import json
 import subprocess

@@ -219,7 +219,8 @@ class Installation(Servers):
     def start_web(self):
         """Like uWSGI in Indico's guide, it loads the application and then forks."""
         command = [sys.executable, "-m", "gunicorn", "--preload", "--workers=2", "--timeout=300"]
-        command += [f"--bind=127.0.0.1:{self.port}", "indico.web.flask.app:make_app()"]
+        command += ["--no-control-socket", f"--bind=127.0.0.1:{self.port}"]
+        command += ["indico.web.flask.app:make_app()"]
         self.start("web", command, self.port, env=self.environment)
 
     def start_celery(self):

@@ -15,7 +15,7 @@ from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import PROTECTED
 from tests.hosts.indico.installation import eventually
 from tests.hosts.indico.manual import arguments_of, printed, settings_of
-from tests.hosts.indico.web import account, log_in
+from tests.hosts.indico.web import Visitor, account
 from tests.receivers.webhook import WebhookReceiver
 
 PAGE = "hosts/indico.md"
@@ -70,10 +70,16 @@ def results(page):
 
 
 def search(page, words):
-    page.goto("/")
-    page.get_by_role("searchbox").or_(page.locator("#search-box input")).first.fill(words)
+    if not page.url.partition("?")[0].endswith("/search/"):
+        page.goto("/search/")
+    page.get_by_placeholder("Enter your search term").fill(words)
     page.keyboard.press("Enter")
     return results(page)
+
+
+def become(page, visitor):
+    page.goto("about:blank")
+    page.context.add_cookies(visitor.cookies)
 
 
 @pytest.mark.timeout(900)
@@ -84,11 +90,6 @@ def test_the_manual_leads_from_installing_to_search(installation, host, edit, br
     [extra] = re.findall(r'^pip install "\.\[(\w+)\]"$', install)
     assert extra in metadata("pushsync").get_all("Provides-Extra")
     installation.configure(**settings_of(plugins))
-
-    def new_page(name=None):
-        page = browser.new_page(base_url=installation.url, viewport={"width": 1240, "height": 720})
-        page.on("pageerror", lambda error: errors.append(error))
-        return log_in(page, *accounts[name]) if name else page
 
     def total(words, kind):
         query = {"q": words, "type": kind}
@@ -101,7 +102,8 @@ def test_the_manual_leads_from_installing_to_search(installation, host, edit, br
         eventually(lambda: total("turbines", "attachment") == 1)
         assert TALKS[0][0] in installation.indico(*arguments_of(commands[-1]))
 
-        page = new_page()
+        page = browser.new_page(base_url=installation.url, viewport={"width": 1240, "height": 800})
+        page.on("pageerror", errors.append)
         expect(search(page, "Ben Doe")).to_have_text([TALKS[1][0]])
         results(page).click()
         expect(page.get_by_text(TALKS[1][3])).to_be_visible()
@@ -111,7 +113,7 @@ def test_the_manual_leads_from_installing_to_search(installation, host, edit, br
         expect(results(page)).to_have_count(3)
         expect(page.locator("#search-results em").first).to_have_text(re.compile("beam"))
         if picture := os.environ.get("PUSHSYNC_PICTURE"):
-            page.screenshot(path=picture)
+            page.screenshot(path=picture, clip={"x": 230, "y": 238, "width": 780, "height": 550})
         page.goto("/event/1/search?q=magnets")
         expect(results(page)).to_have_text([TALKS[4][0]])
         page.goto("/category/1/search?q=days")
@@ -125,16 +127,17 @@ def test_the_manual_leads_from_installing_to_search(installation, host, edit, br
             page.keyboard.press("Enter")
         expect(search(page, "budget")).to_have_text(["Budget for Key"])
         for name in ("Reader", "Member", "Registrant"):
-            expect(search(new_page(name), "budget")).to_have_text([f"Budget for {name}"])
+            become(page, Visitor(installation, *accounts[name]))
+            expect(search(page, "budget")).to_have_text([f"Budget for {name}"])
         with edit():
             IPNetworkGroup.query.one().networks.add(ip_network("127.0.0.0/8"))
-        admin = new_page("Admin")
-        expect(search(admin, "budget")).to_have_text(["Budget for Campus"])
-        admin.get_by_text("Skip access checks").click()
-        expect(results(admin)).to_have_count(5)
+        become(page, Visitor(installation, *accounts["Admin"]))
+        expect(search(page, "budget")).to_have_text(["Budget for Campus"])
+        page.get_by_text("Skip access checks").click()
+        expect(results(page)).to_have_count(5)
         assert errors == []
 
-        visit_admin_pages(admin)
+        visit_admin_pages(page)
 
         with WebhookReceiver() as receiver:
             [line] = printed(PAGE, "Sending records elsewhere")
@@ -142,9 +145,9 @@ def test_the_manual_leads_from_installing_to_search(installation, host, edit, br
             installation.indico(*arguments_of(line), f"--set=secret={receiver.settings['secret']}")
             eventually(lambda: len(receiver.records) == 7)
         installation.indico(*arguments_of(*printed(PAGE, "What visitors get")))
-        eventually(lambda: total("beam", "contribution") == -1)
+        eventually(lambda: total("days", "event") == -1)
         installation.indico(*arguments_of(*printed(PAGE, "Uninstalling")), answer="y")
-        assert total("beam", "contribution") == -1
+        assert total("days", "event") == -1
     assert not any(path.is_file() for path in host.data_dir.rglob("*"))
     assert "Traceback" not in installation.log
 
@@ -159,6 +162,7 @@ def visit_admin_pages(page):
         if "html" in reply.headers["content-type"]:
             assert "General Settings" in reply.text(), address
             links = set(re.findall(rf'href="({start}[^"#?]*)"', reply.text())) - seen
+            links = {each for each in links if "/extract/" not in each}  # One agent will do.
             waiting += links
             seen |= links
     assert len(seen) > 10

@@ -66,10 +66,12 @@ def test_a_notice_is_mailed_to_the_support_address(app, host, monkeypatch):
     with mail_server() as inbox:
         mail = {
             "EMAIL_BACKEND": "indico.vendor.django_mail.backends.smtp.EmailBackend",
-            "SMTP_SERVER": ("127.0.0.1", inbox.port),
-            "SMTP_USE_CELERY": False,
+            "EMAIL_HOST": "127.0.0.1",
+            "EMAIL_PORT": inbox.port,
+            "INDICO": {**app.config["INDICO"], "SMTP_USE_CELERY": False},
         }
-        monkeypatch.setitem(app.config, "INDICO", {**app.config["INDICO"], **mail})
+        for name, value in mail.items():
+            monkeypatch.setitem(app.config, name, value)
         host.notify("An agent needs attention", "Its receiver is away.")
     [message] = inbox
     assert message["Subject"].endswith("An agent needs attention")

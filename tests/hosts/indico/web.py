@@ -34,6 +34,13 @@ class Visitor:
         self.send("POST", "/login/", _provider="indico", identifier=name, password=password)
         assert self.get("/user/dashboard/").url.endswith("/user/dashboard/")
 
+    @property
+    def cookies(self):
+        """For a browser that is to be this visitor."""
+        return [
+            {"name": c.name, "value": c.value, "url": self._root} for c in self._session.cookies
+        ]
+
     def get(self, path, **query):
         return self._session.get(self._root + path, params=query)
 
