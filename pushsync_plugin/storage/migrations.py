@@ -84,7 +84,7 @@ def _mend_receiver(store: Store, agent: StoredAgent) -> None:
     state = agent.state
     store.lanes.requests.append(time.time(), [(REQUEST, agent.id, "recheck", (int(Reason.LOAD),))])
     state.audits.note_mended()
-    state.rebuild.has_leftovers = True
+    state.rebuild.has_leftovers = state.rebuild.token is None
     keeps_deleted = bool(agent.configuration.settings.get("rules"))
     if agent.configuration.since is not None and state.contact.identity and not keeps_deleted:
         state.contact.ask_for_takeover()

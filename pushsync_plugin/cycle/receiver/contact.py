@@ -158,7 +158,8 @@ def _follow_restore(job: Job, agent: DataSyncAgent, found: Findings) -> str:
     if found.went_back(state):
         Distrust().apply(state, now)
         return "The receiver was restored from a backup, so all is sent again."
-    if found.note.was_replaced and not (found.probe and found.probe.version):
+    can_tell = agent.stays_in_site or (found.probe and found.probe.version)
+    if found.note.was_replaced and not can_tell:
         Reconfigure(resend=True).apply(state, now)
         return _FOLDER_REPLACED
     return ""
