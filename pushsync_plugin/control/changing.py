@@ -9,7 +9,6 @@ from pushsync_plugin.cycle.intake.requests import (
     Adopt,
     CancelRebuild,
     Export,
-    FillEmptyReceiver,
     Inherit,
     Reconfigure,
     ReleaseMissing,
@@ -82,7 +81,7 @@ def update(
 
     inherited = leaves_one_behind and _inherit(host, store, agent, word)
     if new_receiver and not inherited:
-        FillEmptyReceiver().post(store, agent, now)
+        _fill_from_nothing(store, agent, now)
     elif resend or selects_others or moves:
         Reconfigure(resend or moves).post(store, agent, now)
     if moves:
@@ -116,6 +115,14 @@ def _inherit(host: Host, store: Store, agent: StoredAgent, word: Word) -> bool:
     return True
 
 
+def _fill_from_nothing(store: Store, agent: StoredAgent, now: float) -> None:
+    # Not by a request, which would also wipe a ledger that is inherited before the job runs.
+    agent.state.forget_receiver()
+    agent.state.lease.revoke()
+    CancelRebuild().post(store, agent, now)
+    Reconfigure(resend=False).post(store, agent, now)
+
+
 def pause(host: Host, store: Store, name: str) -> None:
     for agent in (store.agent(name), *store.predecessors(name)):
         agent.configuration.revise(host.now(), paused=True)
@@ -132,7 +139,7 @@ def resume(host: Host, store: Store, name: str, word: Word) -> None:
     if word.adopt:
         Adopt().post(store, agent, now)
     elif word.empty:
-        FillEmptyReceiver().post(store, agent, now)
+        _fill_from_nothing(store, agent, now)
     if configuration.retiring and not configuration.successor:
         Reconfigure(resend=False).post(store, agent, now)
         configuration.revise(now, retiring=False)

@@ -82,10 +82,9 @@ class Lease(Persistent):
     def release(self, now: float) -> None:
         self.token, self.until, self.seen_at = None, 0.0, now
 
-    def revoke(self, heir: "Lease", now: float) -> None:
+    def revoke(self) -> None:
+        """The job that holds it stops at its next commit."""
         self.token, self.until = None, 0.0
-        if (self.seen_at or 0) > now:
-            heir.seen_at = self.seen_at  # Its job must make up for the wrong clock too.
 
 
 class Progress(Persistent):
@@ -170,7 +169,9 @@ class RunningState(Persistent):
                 other.agenda.set_timer(kind, key, at)
         other.progress.skip_to_version(self.progress.version)
         self.forget_receiver()
-        self.lease.revoke(other.lease, now)
+        self.lease.revoke()
+        if (seen_at := self.lease.seen_at or 0) > now:
+            other.lease.renew(seen_at, 0)  # Its job must make up for the wrong clock too.
 
     @property
     def in_doubt(self) -> InDoubt | None:

@@ -6,11 +6,11 @@ from enum import IntEnum
 from itertools import islice
 from typing import Any, NamedTuple
 
-from BTrees.OOBTree import OOBTree, OOTreeSet
 from msgspec import msgpack
 from persistent import Persistent
 
 from pushsync_plugin.records import Page
+from pushsync_plugin.storage.wide import WideSet, WideTree
 from pushsync_plugin.trees import walk_tree
 
 UNKNOWN = 0
@@ -90,8 +90,8 @@ class Ledger(Persistent):
     """
 
     def __init__(self) -> None:
-        self._nodes = OOBTree()
-        self._edges = OOTreeSet()
+        self._nodes = WideTree()
+        self._edges = WideSet()
         self.size = 0
         self.confirmed = 0
         """How many of the entries the receiver has confirmed in some version."""

@@ -76,7 +76,7 @@ def _split_progress(state: Any) -> None:
 
 def _stop_older_job(agent: StoredAgent) -> None:
     agent.configuration.revise(time.time())
-    agent.state.lease.token = None
+    agent.state.lease.revoke()
 
 
 def _mend_receiver(store: Store, agent: StoredAgent) -> None:

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from BTrees.OOBTree import OOBTree, OOTreeSet
 from persistent import Persistent
+
+from pushsync_plugin.storage.wide import WideSet, WideTree
 
 
 class Queue(Persistent):
     """Values are plain tuples, ordered by their first two items and then by name."""
 
     def __init__(self) -> None:
-        self._values = OOBTree()
-        self._order = OOTreeSet()
+        self._values = WideTree()
+        self._order = WideSet()
         self.size = 0
 
     def get(self, name: Any) -> Any:

@@ -248,3 +248,11 @@ def test_findings_that_were_only_backlog_go_with_it(site):
     assert site.manager.audit("search").forbidden == ["talk"]
     site.manager.run("search")
     assert site.manager.status()[0].state == "idle"
+
+
+def test_an_address_that_is_left_and_returned_to_before_any_cycle_is_still_known(site):
+    first, RECEIVERS["second"] = filled(site), MemoryReceiver()
+    for url in ("second", "search"):
+        site.manager.update_agent("search", settings={"url": url}, new_receiver=True)
+    site.manager.disable(withdraw=True)
+    assert first.records == {}

@@ -78,6 +78,8 @@ class Reconfigure(Request):
 
 @dataclass(frozen=True)
 class FillEmptyReceiver(Request):
+    """Only storage of format 1 can still have this one waiting."""
+
     stored_name = "new_receiver"
 
     def apply(self, state: RunningState, now: float) -> None:
