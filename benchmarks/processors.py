@@ -30,7 +30,8 @@ TEXT = "How we keep the search engine in step with the site, and what went wrong
 def measure(scale):
     files = _real_pdfs(max(int(150 * scale), 8))
     yield _reading(files[::5])
-    yield _backfill(files)
+    yield _backfill(files, write_back=False)
+    yield _backfill(files, write_back=True)
     yield from _languages(scale)
 
 
@@ -59,17 +60,18 @@ def _reading(files):
     return _row("The processor text, pages of real PDFs a second", "pypdf", 6, files, pairs)
 
 
-def _backfill(files):
+def _backfill(files, write_back):
     with multiprocessing.get_context("spawn").Pool(CORES) as pool:
         pool.map(_with_pdfium, files[:8], 1)
-        _backfill_seconds(files[:8])
+        _backfill_seconds(files[:8], write_back)
         alone = partial(pool.map, _with_pdfium, files, 1)
-        pairs = [(_seconds(alone), _backfill_seconds(files)) for _ in range(REPEATS)]
-    work = "Backfill of real PDFs on the sample site, with write-back, pages a second"
+        pairs = [(_seconds(alone), _backfill_seconds(files, write_back)) for _ in range(REPEATS)]
+    how = "with write-back" if write_back else "with no write-back, as in Indico and Plone"
+    work = f"Backfill of real PDFs {how}, pages a second"
     return _row(work, f"PDFium alone in {CORES} processes", 0.7, files, pairs)
 
 
-def _backfill_seconds(files):
+def _backfill_seconds(files, write_back):
     def upload(editor):
         for number, content in enumerate(files):
             editor.put(f"f{number}", {"type": "attachment", "title": "A paper", "parent": "all"})
@@ -77,6 +79,8 @@ def _backfill_seconds(files):
 
     with sample_site(1) as host:
         host.edit(upload)
+        if not write_back:
+            host.writable_fields = lambda record_type: frozenset()
         settings = {"chain": "text", "parallel": CORES}
         host.manager.add_agent("chain", "processors", settings=settings)
         began = time.perf_counter()
