@@ -49,13 +49,12 @@ class Cycle:
         while self._may_go_on(upkeep):
             if intake.take_in_between_batches():
                 looker.drop_batch_ahead()
-            if upkeep.do_what_comes_first():
+            if upkeep.take_turn():
+                intake.note_work()
                 continue
             if (batch := looker.take_batch()) is None:
-                if upkeep.do_what_can_wait():
-                    continue
                 return
-            intake.note_batch(batch.urgency)
+            intake.note_work(batch.urgency)
 
             sending = sender.put_in_doubt(batch, self._limit - job.run.moved)
             if sending.changes:

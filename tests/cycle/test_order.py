@@ -374,3 +374,18 @@ def test_a_cycle_whose_time_is_up_takes_no_new_batch_but_finishes_an_audit(site)
     site.manager.request_audit("search", repair=True)
     DataSyncTask(site, "search").run(seconds=30)
     assert site.manager.last_audit("search").forbidden == ["stray"]
+
+
+def test_a_stream_of_withdrawals_and_edits_does_not_starve_an_audit(site):
+    receiver, pushes = filled(site), iter(range(200))
+
+    def edit_again(changes):
+        if not site.manager.last_audit("search") and (number := next(pushes, None)) is not None:
+            site.protect("event", ["anonymous"] if number % 2 else None)
+            site.change("talk", description=str(number))
+
+    receiver.on_push = edit_again
+    edit_again([])
+    site.manager.request_audit("search")
+    site.manager.run("search")
+    assert next(pushes, None) is not None, "The audit ended only when the edits did."

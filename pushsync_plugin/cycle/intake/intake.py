@@ -48,12 +48,12 @@ class Intake:
         """A stream of urgent hints must not starve all else, so now and then they wait a batch."""
         lesser_work_is_next = self._job.urgency > self._last_urgency
         if lesser_work_is_next and self._overtaken >= _OVERTAKEN_AT_MOST:
-            self._overtaken, self._last_urgency = 0, Urgency.NOTHING
             return False
         self._overtaken = self._overtaken + 1 if lesser_work_is_next else 0
         return self.take_in()
 
-    def note_batch(self, urgency: Urgency) -> None:
+    def note_work(self, urgency: Urgency = Urgency.NOTHING) -> None:
+        """What was just done: a batch of this urgency, or else upkeep."""
         self._last_urgency = urgency
 
     def compare_standing(self) -> bool:

@@ -27,7 +27,7 @@ def _has_few_missing(state: RunningState) -> bool:
 
 
 class Upkeep:
-    """Each method does a little and says whether it did, so that urgent work can come between."""
+    """It does a little at a time, so that urgent work can come between."""
 
     def __init__(self, job: Job, agent: DataSyncAgent, viewer: Viewer) -> None:
         self._job = job
@@ -41,7 +41,13 @@ class Upkeep:
         """A listing cannot be resumed, so a cycle that has begun one should finish it."""
         return self._takeover.listing is not None or self._auditor.report is not None
 
-    def do_what_comes_first(self) -> bool:
+    def take_turn(self) -> bool:
+        """False if a batch comes first, or there is nothing to do."""
+        if self._do_what_comes_first():
+            return True
+        return self._job.urgency is Urgency.NOTHING and self._do_what_can_wait()
+
+    def _do_what_comes_first(self) -> bool:
         """A takeover finds records to withdraw, so only other withdrawals go ahead of it."""
         job = self._job
         self.rebuilder.follow()
@@ -56,7 +62,7 @@ class Upkeep:
             self._takeover_failed = True  # It is tried again once all else is sent.
         return True
 
-    def do_what_can_wait(self) -> bool:
+    def _do_what_can_wait(self) -> bool:
         job, state = self._job, self._job.state
         if state.contact.needs_takeover:
             self._takeover.take_a_page()
