@@ -26,7 +26,8 @@ def enable(site: Site) -> None:
 def disable(site: Site, yes: bool, withdraw: bool) -> None:
     """Remove all of the plugin's storage.
 
-    The agents go too, with their settings, ledgers and backlogs. The site's content stays.
+    The agents go too, with their settings, ledgers and backlogs, and so does the embedded search
+    index. What editors wrote stays, and what processors filled in is erased.
     """
     if not site.manager.enabled:
         click.echo("It is disabled already.")

@@ -31,7 +31,7 @@ START_TIMEOUT = 300
 # Each of some 50 agents has a connection for its job and one for its snapshot.
 POOL_SIZE = 128
 # For each connection. A count alone would keep thousands of long texts in memory.
-CACHE_BYTES = 16 * 2**20
+CACHE_BYTES = 4 * 2**20
 
 log = logging.getLogger("pushsync.demo")
 
