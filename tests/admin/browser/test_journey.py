@@ -40,7 +40,8 @@ def test_enable_add_export_break_explain_mend_retry_and_disable(site, worker, ho
     press(page, "Test connection")
     expect(page.locator(".ps-note.ps-good")).to_be_visible()
     press(page, "Preview")
-    sees(page, "It would send 2 records, of which 0 are not public.")
+    sees(page, "It would send 0 records")
+    sees(page, "leave out 2 records")
     press(page, "Add agent")
     assert not hook.records
 

@@ -92,11 +92,12 @@ def test_the_pages_ask_what_a_receiver_holds(site, hook, tab):
     tab.go("/agents/portal/settings").tick("This is a new receiver").press("Save")
     tab.says("The address is the same").tick("I have emptied").press("Save").says("were saved")
 
+    tab.go("/manage")  # The page of an agent that is removed would lead to the overview.
     saved = save_agents(site.manager, ["portal"])
     site.manager.remove_agent("portal")
     site.edit(lambda editor: editor.update("talk", read=["group:staff"]))
     file = {"name": "agents.json", "mimeType": "application/json", "buffer": saved}
-    tab.go("/manage").page.get_by_label("Saved file").set_input_files(file)
+    tab.page.get_by_label("Saved file").set_input_files(file)
     tab.press("Load").says("Set its secrets")
     tab.go("/agents/portal/settings").fill("Signing secret", hook.secret).press("Save")
     tab.press("Resume").says("What does the receiver hold?").tick("Take it over").press("Resume")
