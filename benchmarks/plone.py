@@ -64,7 +64,7 @@ def _solr_rows(ours, plain, peer, server, size):
     export = partial(_export, ours, "solr", server, "site")
     mine, theirs = _rounds(export, partial(peer, "export"))
     for index in ("site", "plone"):
-        held = server.call("GET", f"solr/{index}/select?q=*:*&rows=0")["response"]["numFound"]
+        held = server.call("GET", f"solr/{index}/select?q=*:*&wt=json")["response"]["numFound"]
         assert held >= size - 1, (index, held)
     detail = f"{size:,} pages: {_rate(size, mine)} and {_rate(size, theirs)} records a second"
     yield _row("full export to Solr", f"{SOLR_PEER}'s reindex", theirs, mine, 12, True, detail)

@@ -16,7 +16,7 @@ from zope.interface import providedBy
 from pushsync_plugin.hosts.plone.catalog import Catalog
 from pushsync_plugin.hosts.plone.interfaces import IRecordHook
 from pushsync_plugin.hosts.plone.internals import catalog_of
-from pushsync_plugin.hosts.plone.sites import indexes_to_send
+from pushsync_plugin.hosts.plone.sites import indexes_to_send, kind_of
 
 Indexer = Callable[[Any], Any]
 
@@ -57,9 +57,7 @@ class Indexers:
         return {name: value for name, value in found.items() if value not in (None, "")}
 
     def _kind(self, obj: Any) -> _Kind:
-        # Asking each object what it provides would double the time of an export.
-        like = obj.portal_type, type(aq_base(obj)), vars(aq_base(obj)).get("__provides__")
-        if like not in self._kinds:
+        if (like := kind_of(obj)) not in self._kinds:
             names = self._sources.keys() - {"review_state"}
             fields = {name: self._indexer(obj, self._sources[name]) for name in sorted(names)}
             self._kinds[like] = _Kind(list(self._text_indexers(obj)), fields)

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple
 from AccessControl import getSecurityManager
 from AccessControl.PermissionRole import rolesForPermissionOn
 from Acquisition import aq_base
+from borg.localrole.default_adapter import DefaultLocalRoleAdapter
+from borg.localrole.interfaces import ILocalRoleProvider
+from borg.localrole.workspace import WorkspaceLocalRoleManager
 from plone.dexterity.content import CEILING_DATE
 from Products.CMFCore.permissions import AccessInactivePortalContent, View
+from Products.PlonePAS.interfaces.plugins import ILocalRolesPlugin
+from zope.component import getSiteManager
+from zope.interface import providedBy
 
 from pushsync_plugin.hosts.plone.internals import local_roles
 from pushsync_plugin.hosts.plone.principals import Directory
+from pushsync_plugin.hosts.plone.sites import kind_of
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Audiences
 
 SEES_INACTIVE = "permission:inactive"
@@ -57,6 +64,7 @@ class Rights:
         self._directory = directory
         self._now = now
         self._unlimited = principal == EVERYTHING
+        self._shared_roles: dict[Any, dict[str, set[str]]] = {}
         self.user = directory.user(principal)
 
     def access(self, obj: Any) -> Access:
@@ -89,9 +97,26 @@ class Rights:
             return _EVERYONE
         if "Authenticated" in roles:
             return frozenset({_LOGGED_IN})
-        local = local_roles(self._site.acl_users, obj)
+        local = self._local_roles(obj)
         named = (self._directory.principal(name) for name, held in local.items() if roles & held)
         return frozenset((*named, *(f"role:{role}" for role in roles)))
+
+    def _local_roles(self, obj: Any) -> dict[str, set[str]]:
+        """Asking Plone takes longer than all else about a record, so like siblings share it."""
+        stored = obj.__ac_local_roles__, getattr(obj, "__ac_local_roles_block__", None)
+        like = obj.getPhysicalPath()[:-1], kind_of(obj), repr(stored)
+        if (roles := self._shared_roles.get(like)) is None:
+            roles = local_roles(self._site.acl_users, obj)
+            if not callable(stored[0]) and self._has_only_stored_roles(obj):
+                self._shared_roles[like] = roles
+        return roles
+
+    def _has_only_stored_roles(self, obj: Any) -> bool:
+        """An add-on may compute local roles from anything."""
+        plugins = self._site.acl_users.plugins.listPlugins(ILocalRolesPlugin)
+        providers = getSiteManager().adapters.lookupAll([providedBy(obj)], ILocalRoleProvider)
+        sources = {type(aq_base(each)) for _, each in plugins} | {each for _, each in providers}
+        return sources == {WorkspaceLocalRoleManager, DefaultLocalRoleAdapter}
 
     # A search of the whole site checks this permission on the catalog, not on each result.
     @cached_property

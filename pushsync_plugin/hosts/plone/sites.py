@@ -1,6 +1,6 @@
 """Finding a Plone site, and working in it where there is no request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -115,6 +115,12 @@ def uid_of(obj: Any) -> str | None:
     has_uid = isinstance(base, DexterityContent) and getattr(base, ATTRIBUTE_NAME, None)
     # On a multilingual site, a shared file has another UID in each language's folder.
     return IUUID(obj) if has_uid else None
+
+
+def kind_of(obj: Any) -> Hashable:
+    """Equal for objects that provide the same interfaces, and quicker than asking for those."""
+    base = aq_base(obj)
+    return getattr(base, "portal_type", None), type(base), vars(base).get("__provides__")
 
 
 def path_in(site: Any, physical_path: Sequence[str]) -> str:

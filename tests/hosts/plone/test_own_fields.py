@@ -3,6 +3,8 @@
 from contextlib import ExitStack
 
 import pytest
+from borg.localrole.interfaces import ILocalRoleProvider
+from plone.app.contenttypes.interfaces import IDocument
 from plone.app.dexterity.textindexer.interfaces import IDynamicTextIndexExtender
 from plone.dexterity.interfaces import IDexterityContent
 from plone.indexer import indexer
@@ -100,6 +102,19 @@ def test_chosen_indexes_are_sent_and_guarded_fields_stay_guarded(editor, job, re
     assert held()[course].extra.items() >= {"grade": "failed", "shouted": "FAILED"}.items()
     with editor.editing() as site:
         site.portal_catalog.manage_delIndex(added)
+
+
+def test_local_roles_that_an_add_on_computes_are_asked_for_each_object(editor, job, register):
+    class Assignee:
+        def __init__(self, obj):
+            self.getAllRoles = lambda: [(obj.getId(), ["Reader"])]
+            self.getRoles = lambda name: ["Reader"] if name == obj.getId() else []
+
+    keys = {name: editor.add(name, state="private") for name in ("ann", "bo")}
+    register("Adapter", Assignee, [IDocument], ILocalRoleProvider, "assignee")
+    facts = job.ask("inspect", list(keys.values()), EVERYTHING)
+    named = [{"user:ann", "user:bo"} & {*facts[key].readers} for key in keys.values()]
+    assert named == [{"user:ann"}, {"user:bo"}]
 
 
 def test_a_hook_adds_fields_and_vetoes(editor, job, register, course):

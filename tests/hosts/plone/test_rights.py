@@ -158,9 +158,12 @@ def test_each_receiver_holds_what_plone_lets_its_principal_read(editor, job, see
             assert {key: record.title for key, record in held.items()} == titles, principal
             for key, record in held.items():
                 above = [k for k in titles if paths[key].startswith(f"{paths[k]}/")]
-                expected = [(k, titles[k]) for k in sorted(above, key=paths.get)]
-                assert [(each.key, each.title) for each in record.path] == expected
+                assert list(record.containers) == sorted(above, key=paths.get)
+                assert all(each.title == titles[each.key] for each in record.path)
+                assert {k for k in above if everything[k].public} <= {a.key for a in record.path}
                 assert paths[key].removeprefix("/Plone") in record.url
+            for key in titles:
+                assert {each.key for each in everything[key].path} <= titles.keys(), principal
             # A search that filters by `readers` shows no more than Plone, and as much of all
             # that is within its dates.
             by_readers = {key for key, record in everything.items() if grants & {*record.readers}}
