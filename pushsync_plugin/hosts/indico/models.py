@@ -9,6 +9,7 @@ from indico.core.db import db
 from indico.modules.events.contributions import contribution_settings
 from indico.modules.events.models.events import EventType
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import joinedload, lazyload, load_only, selectinload
 
 from pushsync_plugin.errors import describe
 from pushsync_plugin.hosts.indico.database import Database
@@ -28,21 +29,46 @@ MODELS = {
     "paper": "PaperFile",
     "proceedings": "EditingRevisionFile",
 }
+_PARENTS = (
+    ("AttachmentFolder", "folder_id"),
+    ("SubContribution", "subcontribution_id"),
+    ("Contribution", "contribution_id"),
+    ("Session", "session_id"),
+    ("Event", "event_id"),
+    ("Category", "category_id"),
+    ("Category", "parent_id"),
+)
 
 
 def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
     """The keys that have an object, deleted or not, each with its object."""
+    found = {}
     for kind, ids in ids_by_kind(keys).items():
-        if kind not in MODELS:
-            continue
-        model = getattr(db.m, MODELS[kind])
-        query, column = model.query, "file_id" if kind == "proceedings" else "id"
         if kind == "proceedings":
-            query = query.join(
-                db.m.Editable, db.m.Editable.published_revision_id == model.revision_id
-            )
-        for thing in query.filter(getattr(model, column).in_(ids)).all():
-            yield f"{kind}:{getattr(thing, column)}", thing
+            file, editable = db.m.EditingRevisionFile, db.m.Editable
+            published = file.query.join(editable, editable.published_revision_id == file.revision_id)
+            found |= {f"{kind}:{f.file_id}": f for f in published.filter(file.file_id.in_(ids))}
+        elif kind in MODELS:
+            found |= {f"{kind}:{each.id}": each for each in _with_acls(MODELS[kind], ids)}
+    # One query for each kind of parent, where `can_access` would make two for each parent.
+    # The session forgets what nothing refers to, so `held` lasts as long as the iteration.
+    held = list(found.values())
+    for model, column in _PARENTS:
+        held += _with_acls(model, {getattr(each, column, None) for each in held} - {None})
+    if events := {each.id for each in held if isinstance(each, db.m.Event)}:
+        contribution_settings.preload_bulk(events)
+    yield from found.items()
+
+
+def _with_acls(name: str, ids: Collection[Any]) -> list[Any]:
+    if not ids:
+        return []
+    model = getattr(db.m, name)
+    query = model.query.filter(model.id.in_(ids))
+    if hasattr(model, "acl_entries"):
+        users = joinedload("user").options(load_only("id"), lazyload("*"))
+        query = query.options(selectinload(model.acl_entries).options(lazyload("*"), users))
+    return query.all()
 
 
 def user_of(principal: str) -> Any:

@@ -16,7 +16,7 @@ from pushsync_plugin.hosts.indico.effects import WATCHES
 from pushsync_plugin.hosts.indico.host import IndicoHost
 from pushsync_plugin.hosts.indico.logs import route_logs
 from pushsync_plugin.hosts.indico.pages import blueprint
-from pushsync_plugin.hosts.indico.search.results import amend
+from pushsync_plugin.hosts.indico.search.results import put_hits_in
 from pushsync_plugin.search import search_state
 
 
@@ -38,7 +38,7 @@ class PushSyncPlugin(IndicoPlugin):
         self._capture = Capture(app, db.engine)
         self.connect(signals.core.app_created, self._check_indico)
         self.connect(signals.core.get_search_providers, self._search_provider)
-        self.connect(signals.plugin.schema_post_dump, amend, sender=ResultSchema)
+        self.connect(signals.plugin.schema_post_dump, put_hits_in, sender=ResultSchema)
         self.connect(signals.plugin.cli, self._commands)
         self.connect(signals.core.import_tasks, self._import_tasks)
 

@@ -101,7 +101,7 @@ def test_hits_have_the_fields_of_indicos_own(job, page, event):
     for mine, indicos in zip(ours, (page.ask("beam", types) for types in TABS), strict=True):
         assert (mine["total"], indicos["total"]) == (1, -1)
         for hit in (*mine["results"], *indicos["results"]):
-            for name in ("highlight", "description", "modified_dt", "start_dt", "end_dt"):
+            for name in ("highlight", "description"):
                 hit.pop(name, None)
         assert mine["results"] == indicos["results"]
 

@@ -64,8 +64,7 @@ class PushSyncSearch(IndicoSearchProvider):
             try:
                 request = self._request(query, page, object_types, params)
                 visitor = RequestVisitor(self._host, user, override, request.within)
-                found = search(self._host, request, visitor.for_search())
-                return results.for_indico(found, keeping=visitor.loaded)
+                return results.for_indico(search(self._host, request, visitor.for_search()))
             except SearchUnavailable:
                 pass  # `status` says why.
             except Exception:

@@ -1,15 +1,13 @@
-"""Results in the shape of `indico.modules.search.result_schemas`."""
+"""Results as the JSON that `indico.modules.search.result_schemas` gives Indico's search page."""
 
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 from indico.core.db import db
-from indico.modules.attachments.models.attachments import AttachmentType
 from indico.modules.events.contributions import contribution_settings
 from indico.modules.events.models.events import EventType
-from indico.modules.search.base import SearchTarget
 from indico.util.i18n import _
 from indico.web.flask.util import url_for
 from markupsafe import escape
@@ -28,39 +26,33 @@ FILTERS = {
 }
 """The sidebar. For each name in a search's address, its facet and its heading."""
 
-_AMENDMENTS = "pushsync"
-_IDS = ("event_id", "contribution_id", "subcontribution_id")
+_HITS = "pushsync_hits"
+# For each step of a breadcrumb, its page and what that calls its id.
+_PAGES = {
+    "event": ("events.display", "event_id"),
+    "contribution": ("contributions.display_contribution", "contrib_id"),
+    "subcontribution": ("contributions.display_subcontribution", "subcontrib_id"),
+}
 
 
-def for_indico(results: Results, keeping: object) -> dict[str, Any]:
+def for_indico(results: Results) -> dict[str, Any]:
     return {
         "total": results.total,
         "pages": results.pages,
-        "results": [_result(hit) for hit in results.hits],
+        "results": [],
+        _HITS: [_result(hit) for hit in results.hits],
         "aggregations": {
             name: {"label": str(label), "buckets": _buckets(name, results.facets[facet])}
             for name, (facet, label) in FILTERS.items()
             if facet in results.facets
         },
-        "keeping": keeping,
     }
 
 
-def amend(sender: Any, data: Sequence[Any], orig: Sequence[Any], **_: Any) -> None:
-    """Indico makes each hit's address itself, and knows no papers, nor a category's files."""
+def put_hits_in(sender: Any, data: Sequence[Any], orig: Sequence[Any], **_: Any) -> None:
+    """Hits pass Indico's schemas by, which have no address for a paper or a category's file."""
     for dumped, given in zip(data, orig, strict=True):
-        for hit, source in zip(dumped["results"], given["results"], strict=True):
-            if _AMENDMENTS in source:
-                hit.update(source[_AMENDMENTS])
-                _mend_breadcrumbs(hit.get("event_path", ()))
-
-
-def _mend_breadcrumbs(path: Sequence[dict[str, Any]]) -> None:
-    """A talk has no page in a meeting that was once an unpublished conference."""
-    for crumb in path[1:]:
-        event = db.m.Event.get(path[0]["id"])
-        if event.type_ == EventType.meeting and not contribution_settings.get(event, "published"):
-            crumb["url"] = event.url
+        dumped["results"] += given.get(_HITS, [])
 
 
 def _result(hit: Hit) -> dict[str, Any]:
@@ -70,33 +62,32 @@ def _result(hit: Hit) -> dict[str, Any]:
         for each in hit.people
         if each.role != CONVENER
     ]
-    address = urlsplit(hit.url)._replace(scheme="", netloc="").geturl()
-    result = {name: ids.get(name) for name in _IDS} | {
+    result = {
+        "type": hit.type,
         "title": hit.title,
-        "category_path": [
-            {"id": split_key(each.key)[1], "title": each.title}
-            for each in hit.path
-            if each.type == "category"
-        ],
-        _AMENDMENTS: {"url": address} if hit.type != "note" else {},
+        "url": urlsplit(hit.url)._replace(scheme="", netloc="").geturl(),
+        "category_path": list(_category_path(hit)),
     }
-    if hit.type in ("event", "contribution", "subcontribution"):
-        return result | _happening(hit) | {"persons": people}
-    result |= {"user": next(iter(people), None), "modified_dt": hit.modified}
+    if hit.type != "event":
+        result["event_path"] = list(_event_path(hit))
+    if hit.type in _PAGES:
+        own_ids = {name: ids[name] for kind in _PAGES if (name := f"{kind}_id") in ids}
+        return result | own_ids | _happening(hit) | {"persons": people}
+    result |= {f"{kind}_id": ids.get(f"{kind}_id") for kind in _PAGES}
+    result |= {"user": next(iter(people), None), "modified_dt": _utc(hit.modified)}
     if hit.type == "note":
-        content = "".join(part.text for part in hit.snippet)
-        result |= {"note_id": ids["note_id"], "content": content}
-        return result | {"type": SearchTarget.event_note, "highlight": _highlight(hit, "content")}
-    if not ids.get("event_id") or hit.type != "attachment":
-        # With these ids Indico builds an address and finds no folder. Then we correct it.
-        true_ids = {"event_id": ids.get("event_id"), "attachment_id": ids.get("attachment_id")}
-        result[_AMENDMENTS] |= true_ids | {"folder_id": None, "event_path": _event_path(hit, ids)}
-        result |= {"event_id": 0, "attachment_id": 0, "folder_id": 0}
-    else:
-        result |= {"attachment_id": ids["attachment_id"], "folder_id": hit.extra["folder_id"]}
+        return result | {
+            "type": "event_note",
+            "note_id": ids["note_id"],
+            "url": url_for("event_notes.goto", event_id=ids["event_id"], note_id=ids["note_id"]),
+            "content": "".join(part.text for part in hit.snippet),
+            "highlight": _highlight(hit, "content"),
+        }
     return result | {
-        "type": SearchTarget.attachment,
-        "attachment_type": AttachmentType.file if hit.file_name else AttachmentType.link,
+        "type": "attachment",
+        "attachment_id": ids.get("attachment_id"),
+        "folder_id": hit.extra.get("folder_id"),
+        "attachment_type": "file" if hit.file_name else "link",
         "filename": hit.file_name or None,
     }
 
@@ -104,16 +95,19 @@ def _result(hit: Hit) -> dict[str, Any]:
 def _happening(hit: Hit) -> dict[str, Any]:
     extra = hit.extra
     fields = {
-        "type": SearchTarget[hit.type],
         "description": hit.description,
-        "start_dt": hit.start,
-        "end_dt": hit.end,
+        "start_dt": _utc(hit.start),
+        "end_dt": _utc(hit.end),
         "location": {part: extra.get(part, "") for part in ("venue_name", "room_name", "address")},
         "highlight": _highlight(hit, "description"),
     }
     if hit.type == "event":
-        return fields | {"event_type": EventType[extra.get("type_format", "conference")]}
-    return fields | {"duration": timedelta(minutes=extra.get("duration", 0))}
+        return fields | {"event_type": extra.get("type_format")}
+    return fields | {"duration": extra.get("duration")}
+
+
+def _utc(time: datetime | None) -> str | None:
+    return time.astimezone(UTC).isoformat() if time else None
 
 
 def _highlight(hit: Hit, field: str) -> dict[str, list[str]]:
@@ -124,20 +118,29 @@ def _highlight(hit: Hit, field: str) -> dict[str, list[str]]:
     return {field: ["".join(parts)]}
 
 
-def _event_path(hit: Hit, ids: Mapping[str, int]) -> list[dict[str, Any]]:
-    if "event_id" not in ids:
-        return []
-    event = {"event_id": ids["event_id"]}
-    talk = event | {"contrib_id": ids["contribution_id"]}
-    pages = {
-        "event": url_for("events.display", **event),
-        "contribution": url_for("contributions.display_contribution", **talk),
-    }
-    return [
-        {"type": a.type, "id": ids[f"{a.type}_id"], "title": a.title, "url": pages[a.type]}
-        for a in hit.path
-        if a.type in pages
-    ]
+def _category_path(hit: Hit) -> Iterator[dict[str, Any]]:
+    for ancestor in hit.path:
+        kind, number = split_key(ancestor.key)
+        if kind == "category":
+            url = url_for("categories.display", category_id=number)
+            yield {"type": kind, "id": number, "title": ancestor.title, "url": url}
+
+
+def _event_path(hit: Hit) -> Iterator[dict[str, Any]]:
+    ids: dict[str, int] = {}
+    for ancestor in hit.path:
+        kind, number = split_key(ancestor.key)
+        if kind in _PAGES:
+            page, name = _PAGES[kind]
+            ids[name] = number
+            if kind == "event" or _talks_have_pages(db.m.Event.get(ids["event_id"])):
+                url = url_for(page, **ids)
+            yield {"type": kind, "id": number, "title": ancestor.title, "url": url}
+
+
+def _talks_have_pages(event: Any) -> bool:
+    """They have none in a meeting that was once an unpublished conference."""
+    return event.type_ != EventType.meeting or contribution_settings.get(event, "published")
 
 
 def _buckets(name: str, values: Sequence[FacetValue]) -> list[dict[str, Any]]:

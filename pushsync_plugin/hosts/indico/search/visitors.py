@@ -19,8 +19,8 @@ class RequestVisitor:
         self._host = host
         # As in Indico's own search, an administrator is an ordinary user until they tick the box.
         self._viewer = models.Viewer(user, as_admin=override, override=override, inside=within)
-        self.loaded: list[Any] = []
-        """Indico looks the hits up again for their breadcrumbs, and forgets what nothing holds."""
+        self._held: list[Any] = []
+        """The hits' events are needed again, and the session forgets what nothing refers to."""
 
     def for_search(self) -> Visitor:
         return Visitor(EVERYBODY.union(self._grants()), self._may_read, sees_all_ancestors=True)
@@ -46,7 +46,7 @@ class RequestVisitor:
     def _may_read(self, keys: Sequence[str]) -> list[str]:
         readable = []
         for key, thing in models.objects(keys):
-            self.loaded.append(thing)
+            self._held.append(thing)
             with suppress(MultipassException):  # A directory that is down lets nobody in.
                 if self._viewer.is_shown(thing):
                     readable.append(key)
