@@ -107,9 +107,8 @@ def switch_search(on):
 
 def fill_index():
     """From `search on` until every record can be found, with a new index."""
+    _manager().disable()
     _manager().enable()
-    if "search" in _manager().agent_names():
-        remove_agent("search")
     seconds = timed(switch_search, True) + run_agent("search")
     assert search_state(_host()).serving
     return seconds

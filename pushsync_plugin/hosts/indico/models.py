@@ -46,7 +46,9 @@ def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
     for kind, ids in ids_by_kind(keys).items():
         if kind == "proceedings":
             file, editable = db.m.EditingRevisionFile, db.m.Editable
-            published = file.query.join(editable, editable.published_revision_id == file.revision_id)
+            published = file.query.join(
+                editable, editable.published_revision_id == file.revision_id
+            )
             found |= {f"{kind}:{f.file_id}": f for f in published.filter(file.file_id.in_(ids))}
         elif kind in MODELS:
             found |= {f"{kind}:{each.id}": each for each in _with_acls(MODELS[kind], ids)}

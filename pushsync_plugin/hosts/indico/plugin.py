@@ -1,5 +1,6 @@
 """The plugin that Indico loads."""
 
+import gc
 from typing import Any, ClassVar
 
 from flask import has_request_context
@@ -36,7 +37,7 @@ class PushSyncPlugin(IndicoPlugin):
         app = app_ctx.app
         self.host = IndicoHost(app, db.engine, self.plugin_config.DATA_DIR)
         self._capture = Capture(app, db.engine)
-        self.connect(signals.core.app_created, self._check_indico)
+        self.connect(signals.core.app_created, self._started)
         self.connect(signals.core.get_search_providers, self._search_provider)
         self.connect(signals.plugin.schema_post_dump, put_hits_in, sender=ResultSchema)
         self.connect(signals.plugin.cli, self._commands)
@@ -45,13 +46,16 @@ class PushSyncPlugin(IndicoPlugin):
     def get_blueprints(self) -> Any:
         return blueprint
 
-    def _check_indico(self, app: Any, **_: Any) -> None:
+    def _started(self, app: Any, **_: Any) -> None:
         private.check(
             {
                 model: [name for watch in watches for name in (watch.column, *watch.watched)]
                 for model, watches in WATCHES.items()
             }
         )
+        # Indico's models and routes live as long as the process. Without this, the garbage
+        # collector goes through them again and again, and takes an eighth of an export's time.
+        gc.freeze()
 
     def _search_provider(self, sender: Any, **_: Any) -> Any:
         # Indico also asks at start-up, when the database may not be there.
