@@ -237,6 +237,9 @@ class _SolrWithPeersCore(Solr):
         shutil.copytree(PEERS / "repository/config", self.home / "cores/plone")
         return start
 
+    def is_ready(self):
+        return super().is_ready() and "index" in self.admin("STATUS")["status"].get("plone", ())
+
 
 def _solr():
     return _SolrWithPeersCore(heap="1g", quick_start=False, modules=("extraction",))

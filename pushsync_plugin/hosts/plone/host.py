@@ -79,6 +79,15 @@ class PloneHost(Host):
     def dismantle(self) -> None:
         self._edit(show_as_uninstalled)
 
+    def search_obstacle(self) -> str | None:
+        with self._site() as site:
+            if "SearchableText" in site.portal_catalog.indexes():
+                return None
+        return (
+            'The catalog has no index "SearchableText", which answers when the engine cannot. '
+            "Add it again as a ZCTextIndex in portal_catalog, and reindex it."
+        )
+
     def notify(self, subject: str, text: str) -> None:
         super().notify(subject, text)
         with self._site() as site, inside(site):

@@ -11,8 +11,10 @@ from plone.app.discussion.comment import CommentFactory
 from plone.app.discussion.interfaces import IConversation
 from plone.base.interfaces import INavigationRoot
 from plone.namedfile.file import NamedBlobFile
+from Products.CMFPlone.CatalogTool import CatalogTool
 from zope.interface import alsoProvides
 
+from pushsync_plugin.errors import UsageError
 from pushsync_plugin.search import search_state, switch_off, switch_on
 from pushsync_plugin.search.serving import FRESH_FOR
 from tests.hosts.plone.editor import find, html
@@ -209,6 +211,13 @@ def test_the_catalog_answers_when_the_engine_does_not(editor, pages, visitor, st
     assert names(rest(visitor, "policy")) == []
     reply = rest(visitor, "travel policies", snippets="1", facets="type")
     assert (names(reply), "facets" in reply) == (["travel"], False)
+
+
+def test_search_is_refused_where_the_catalog_could_not_step_in(editor, monkeypatch):
+    monkeypatch.setattr(CatalogTool, "indexes", lambda self: ["UID"])
+    with pytest.raises(UsageError, match='no index "SearchableText"'):
+        switch_on(editor.host)
+    monkeypatch.undo()
 
 
 def test_uninstalling_gives_search_back_and_deletes_the_index(editor, job, visitor):
