@@ -18,7 +18,7 @@ from pushsync_plugin.storage.agent import RunningState, StoredAgent
 STRAYS_REMAIN = (
     "A receiver that cannot be listed, such as a webhook, may still hold records that were made "
     "after the backup. To remove them, empty it and run "
-    '"pushsync agent set NAME --empty".'
+    '"pushsync agent set NAME --new-receiver --empty".'
 )
 _FOLDER_REPLACED = (
     "The plugin's data folder was replaced, so all is sent again. If the site was restored from "
