@@ -3,10 +3,10 @@
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import orjson
 
@@ -19,20 +19,23 @@ from pushsync_plugin.agents.http import (
     ILoginSettings,
     Reply,
     RequestFailed,
+    by_key,
 )
-from pushsync_plugin.changes import Change, Held, Outcomes
+from pushsync_plugin.changes import Change, Held, Outcome, Outcomes, Unavailable
 from pushsync_plugin.fields import Address, Words
 from pushsync_plugin.fulltext.entries import entry_of, render_document
 from pushsync_plugin.fulltext.query import AllOf, Answer, Count, Query
 from pushsync_plugin.fulltext.settings import ISearchSettings
 from pushsync_plugin.records import Record
 
+T = TypeVar("T")
+
 VERSION = "pushsync_version"
 LARGEST_READ = 250_000_000
 
 _LASTING_NAME = re.compile("(.+)-pushsync-[0-9a-f]{12}")
-_READ_AT_ONCE = 8_000_000
-_LEAST_WEIGHT = _READ_AT_ONCE // 500
+_PORTION = 3_000_000
+_LEAST_WEIGHT = _PORTION // 1000
 _MOST_LANGUAGES = 1000
 _GRACE_FOR_SEARCHES = 2.0
 
@@ -86,8 +89,15 @@ class SearchServerAgent(HttpBatchAgent):
         return entry_of(document | {"within": record.within}, self.settings.language)
 
     def push(self, changes: Sequence[Change]) -> Outcomes:
-        # From here on a payload is what is sent, so that requests keep to their largest size.
-        return super().push([each._replace(payload=self.document(each)) for each in changes])
+        """Documents are several times as large as payloads, so only a few are made at a time."""
+        outcomes: dict[str, Outcome] = {}
+        for portion in _in_portions((change, len(change.payload)) for change in changes):
+            documents = [change._replace(payload=self.document(change)) for change in portion]
+            answer = by_key(super().push(documents), portion)
+            outcomes |= answer
+            if outage := next((o for o in answer.values() if isinstance(o, Unavailable)), None):
+                return by_key(Unavailable(outage.reason, outage.retry_after), changes) | outcomes
+        return outcomes
 
     def trial(self, version: int) -> Change:
         """A record that nobody may read, with which to try the server."""
@@ -162,14 +172,14 @@ def is_lasting_name(index: str, name: str) -> bool:
     return match is not None and match[1] == name
 
 
-def _in_portions(sizes: Iterator[tuple[str, int]]) -> Iterator[list[str]]:
-    keys: list[str] = []
+def _in_portions(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+    portion: list[T] = []
     weight = 0
-    for key, size in sizes:
-        keys.append(key)
+    for item, size in sized:
+        portion.append(item)
         weight += max(size, _LEAST_WEIGHT)
-        if weight >= _READ_AT_ONCE:
-            yield keys
-            keys, weight = [], 0
-    if keys:
-        yield keys
+        if weight >= _PORTION:
+            yield portion
+            portion, weight = [], 0
+    if portion:
+        yield portion

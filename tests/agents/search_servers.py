@@ -82,10 +82,10 @@ class SearchServerCases:
         assert found(sender, last) == keys[9990:10_010]
 
     def test_a_listing_reads_few_large_records_at_once(self, sender):
-        sender.send(*(talk(f"k{number}", extra={"x": "x" * 1_000_000}) for number in range(12)))
+        sender.send(*(talk(f"k{number}", extra={"x": "x" * 1_000_000}) for number in range(5)))
         with sender.agent() as agent, patch.object(agent, "read", wraps=agent.read) as read:
-            assert sum(len(held.payload) for held in agent.listing()) > 12_000_000
-        assert [len(call.args[0]) for call in read.call_args_list] == [8, 4]
+            assert sum(len(held.payload) for held in agent.listing()) > 5_000_000
+        assert [len(call.args[0]) for call in read.call_args_list] == [3, 2]
 
     def test_the_longest_word_may_have_a_slip(self, sender):
         word = "pneumonoultramicroscopicsilicovolcanoconiosis" + "я" * 19

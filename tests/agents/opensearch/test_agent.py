@@ -184,7 +184,7 @@ def test_a_full_disk_fails_no_record(server, index, sender, block):
 
 @outside
 def test_a_listing_that_is_cut_short_fails(server, index, sender):
-    sender.send(*(talk(f"k{n}") for n in range(600)))
+    sender.send(*(talk(f"k{n}") for n in range(1100)))
     with sender.agent() as agent:
         listing = agent.listing()
         next(listing)

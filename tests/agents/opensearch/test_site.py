@@ -125,7 +125,7 @@ def test_a_rebuild_under_edits_is_never_seen_half_done(site, server, index, fill
 
     def edit():
         edits = 0
-        while not over.wait(0.02 * edits):  # Ever slower, so that a slow machine catches up too.
+        while not over.wait(0.02):
             read = chance.choice([None, None, ["group:staff"]])
             with site.editor() as editor:
                 editor.update(

@@ -114,7 +114,7 @@ def test_an_index_deleted_in_mid_cycle_blames_no_record_and_is_made_anew(server,
         before = agent.probe().identity
         server.drop(index)
         outcome = agent.push([Change("a", sender.next_version())])
-    assert outcome == Unavailable(f'Solr has no core or collection "{index}".')
+    assert outcome == {"a": Unavailable(f'Solr has no core or collection "{index}".')}
     assert probe(sender).identity != before
     assert listed(sender) == []
 
