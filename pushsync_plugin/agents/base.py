@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import getattr_static
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
@@ -80,6 +81,10 @@ class DataSyncAgent(ABC):
     @classmethod
     def discard(cls, settings: OwnSettings, context: AgentContext) -> None:
         return None
+
+    @classmethod
+    def can_discard(cls) -> bool:
+        return getattr_static(cls, "discard") is not getattr_static(DataSyncAgent, "discard")
 
     @classmethod
     def can_rebuild(cls) -> bool:

@@ -46,10 +46,10 @@ def add(
     agent = StoredAgent(name, configuration, Progress(store.log, now, standing), now)
     store.add(agent)
     agent.state.rebuild.abandon()  # An earlier agent may have left one at this address.
-    _inherit(host, store, agent, word)
+    inherited = _inherit(host, store, agent, word)
     if word.adopt:
         Adopt().post(store, agent, now)
-    elif configuration.since is None:
+    elif configuration.since is None and not inherited:
         Export().post(store, agent, now)
 
 
@@ -95,7 +95,10 @@ def _leave_old_address(host: Host, store: Store, agent: StoredAgent, is_another:
     if rival := receivers.rivals(host, store).get(agent.name):
         Reconfigure(resend=True).post(store, store.agent(rival), host.now())
     if not is_another:
-        return "The new address is taken to lead to the same receiver, which gets all again."
+        return (
+            "The new address is taken to lead to the same receiver, which gets all again. If it "
+            "is another one, set the old address again and repeat this with --new-receiver."
+        )
     name = receivers.leave_predecessor(host, store, agent)
     return (
         "Once the new receiver is filled, our records are withdrawn from the old one. Until then "

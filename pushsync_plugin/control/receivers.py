@@ -73,7 +73,9 @@ def leave_ledger_behind(host: Host, store: Store, agent: StoredAgent) -> None:
     """Its receiver keeps its records, so the next agent at that address inherits the ledger."""
     key, state = _key(host, agent), agent.state
     holds_records = state.ledger.size or state.in_doubt or state.contact.needs_takeover
-    if key and holds_records and not is_in_a_copy(host, agent):
+    agent_type = type_of(agent.configuration)
+    goes_with_it = agent_type is not None and agent_type.can_discard()
+    if key and holds_records and not (goes_with_it or is_in_a_copy(host, agent)):
         now = host.now()
         agent.state.hand_receiver_to(heir := RunningState(Progress(store.log, now, None)), now)
         kept = [*store.annexes.get(_LEFT_BEHIND, {}).items(), (key, heir)]

@@ -256,3 +256,11 @@ def test_an_address_that_is_left_and_returned_to_before_any_cycle_is_still_known
         site.manager.update_agent("search", settings={"url": url}, new_receiver=True)
     site.manager.disable(withdraw=True)
     assert first.records == {}
+
+
+def test_an_index_that_goes_with_its_agent_leaves_no_ledger_behind(site):
+    for _ in range(2):
+        site.manager.add_agent("embedded", "tantivy")
+        run = site.manager.run("embedded")
+        assert (run.examined, run.notice) == (3, "")
+        site.manager.remove_agent("embedded")
