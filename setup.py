@@ -15,8 +15,8 @@ PROCESSING = [
 
 setup(
     name="pushsync",
-    version="1.0.0",
-    description="Keeps search engines and other receivers in step with Indico, Plone or Flask",
+    version="2.0.0",
+    description="Safe full-text search for Indico, Plone or Flask, and other receivers kept in step",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
