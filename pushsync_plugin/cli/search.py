@@ -71,7 +71,7 @@ def find(site: Site, words: tuple[str, ...], principal: str, page: int, as_json:
         print_json(results.as_json() | {"fallback": results.fallback})
         return
     pages = f" This is page {page} of {results.pages:,}." if results.pages > 1 else ""
-    say(f"Found {results.total:,}.{pages}")
+    say(f"Found {'at least ' if results.partial else ''}{results.total:,}.{pages}")
     for hit in results.hits:
         click.echo()
         say(f"{hit.title}  ({hit.type} {hit.key})")

@@ -10,7 +10,7 @@ from pushsync_plugin.fulltext.matching import condition_for, most_languages
 from pushsync_plugin.fulltext.narrowing import choices_of, facet_place, scope_of, with_keys
 from pushsync_plugin.fulltext.parsing import parse
 from pushsync_plugin.fulltext.query import AllOf, Answer, Condition, Count, Engine, Match, Query
-from pushsync_plugin.fulltext.request import DEEPEST_HIT, SearchRequest, Visitor
+from pushsync_plugin.fulltext.request import SearchRequest, Visitor
 from pushsync_plugin.fulltext.results import FacetValue, Results
 from pushsync_plugin.fulltext.shaping import Shaper
 
@@ -19,7 +19,8 @@ PATIENCE = 2.0
 FEW = 3
 FACET_SIZE = 10
 CHECKED_AHEAD = 200
-"""How many hits the host checks at least, once the index is known to be behind on rights."""
+"""How many hits count, from the page's first on, while the index is behind on rights."""
+MOST_RANKED_KEYS = 100_000
 
 
 class SearchUnavailable(PushSyncError):
@@ -38,7 +39,7 @@ class Finder:
         patience: float = PATIENCE,
     ) -> None:
         self._engine, self._request, self._visitor = engine, request, visitor
-        self._language, self._rights_waiting = language, rights_waiting
+        self._language, self._behind = language, rights_waiting
         self._deadline = time.monotonic() + patience
         self._typed = parse(request.words)
         self._scope = scope_of(request, visitor.grants)
@@ -73,12 +74,13 @@ class Finder:
             page=request.page,
             pages=min(-(-answer.total // request.page_size), request.last_page),
             widened=self._widened,
+            partial=self._behind and answer.total == page.offset + CHECKED_AHEAD,
         )
 
     def ranked_keys(self, limit: int) -> Sequence[Match]:
         if self._is_hopeless():
             return []
-        self._rights_waiting = False  # The host checks each of these keys, and nothing is counted.
+        self._behind = False  # The host checks each of these keys, and nothing is counted.
         return self._widening(Query(AllOf(), self._scope, limit=limit, documents=False))[1].matches
 
     def _is_hopeless(self) -> bool:
@@ -114,26 +116,27 @@ class Finder:
         return languages
 
     def _checked_answer(self, query: Query) -> Answer:
-        """An answer to which nothing that the host refused has added a hit or a count."""
-        depth = max(CHECKED_AHEAD, query.offset + query.limit)
-        while True:
-            if self._rights_waiting or self._refused:
-                ahead = replace(query, offset=0, limit=depth, counts=(), documents=False)
-                keys = [match.key for match in self._find(ahead).matches]
-                self._refuses(keys)
+        """Once the index is known to be behind on rights, only hits that the host has seen count."""
+        if not self._behind:
             answer = self._find(query)
-            if not self._refuses(match.key for match in answer.matches):
-                break
-            depth = min(2 * depth, DEEPEST_HIT)
-        if self._rights_waiting and query.counts and answer.total > len(set(keys) - self._refused):
-            # Any hit that the host has not seen may be one that was just protected.
-            seen = replace(query, filter=AllOf((query.filter, with_keys(keys))), offset=0, limit=0)
-            return replace(answer, counts=self._find(seen).counts)
-        return answer
+            self._behind = self._refuses(match.key for match in answer.matches)
+            if not self._behind:
+                return answer
+        checked = with_keys(self._first_readable(query, query.offset + CHECKED_AHEAD))
+        return self._find(replace(query, filter=AllOf((query.filter, checked))))
+
+    def _first_readable(self, query: Query, most: int) -> list[str]:
+        """Refused keys are made up for, or the number of those that are left would tell of them."""
+        ahead = replace(query, offset=0, limit=most, counts=(), documents=False)
+        while True:
+            keys = [match.key for match in self._find(ahead).matches]
+            self._refuses(keys)
+            readable = [key for key in keys if key not in self._refused]
+            if len(readable) >= most or len(keys) < ahead.limit:
+                return readable[:most]
+            ahead = replace(ahead, limit=min(2 * ahead.limit, MOST_RANKED_KEYS))
 
     def _find(self, query: Query) -> Answer:
-        if self._refused:
-            query = replace(query, filter=AllOf((query.filter,), (with_keys(self._refused),)))
         return self._engine.find(query, self._time_left())
 
     def _refuses(self, keys: Iterable[str]) -> bool:

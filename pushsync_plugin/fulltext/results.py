@@ -67,7 +67,7 @@ class Results:
     fallback: str | None = None
     """Why the site was read instead of the index. It is for administrators, not for visitors."""
     partial: bool = False
-    """The site was too large to be read whole in the time that a visitor waits."""
+    """There may be more: the site was too large to read in time, or to check every hit."""
 
     def as_json(self) -> dict[str, Any]:
         return {

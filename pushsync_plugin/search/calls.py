@@ -10,7 +10,7 @@ import orjson
 from pushsync_plugin.control.configuring import checked_principal
 from pushsync_plugin.fulltext.analysis import language_code
 from pushsync_plugin.fulltext.entries import render_document
-from pushsync_plugin.fulltext.finder import PATIENCE, Finder, SearchUnavailable
+from pushsync_plugin.fulltext.finder import MOST_RANKED_KEYS, PATIENCE, Finder, SearchUnavailable
 from pushsync_plugin.fulltext.matching import condition_for
 from pushsync_plugin.fulltext.memory import MemoryEngine
 from pushsync_plugin.fulltext.parsing import parse
@@ -22,7 +22,6 @@ from pushsync_plugin.host import Host
 from pushsync_plugin.records import EVERYTHING, Facts, Record, grants_match
 from pushsync_plugin.search.serving import service_for
 
-MOST_RANKED_KEYS = 100_000
 _SCANNED_AT_ONCE = 500
 
 
@@ -55,7 +54,7 @@ def search_or_scan(host: Host, request: SearchRequest, visitor: Visitor) -> Resu
     except SearchUnavailable as reason:
         engine, whole = _scan(host, visitor)
         results = Finder(engine, request, visitor, language=host.language, patience=inf).results()
-        return replace(results, fallback=str(reason), partial=not whole)
+        return replace(results, fallback=str(reason), partial=results.partial or not whole)
 
 
 def ranked_keys(

@@ -69,6 +69,26 @@ def test_a_facet_does_not_tell_of_a_distant_hit_that_was_just_protected(site, ho
     assert [each.value for each in site.search("budget").facets["keywords"]] == ["open"]
 
 
+@pytest.mark.parametrize("protected", [0, 1, 15])
+def test_no_total_tells_how_many_hits_were_just_protected(site, host, monkeypatch, protected):
+    monkeypatch.setattr(finder, "CHECKED_AHEAD", 12)
+    with host.editing():
+        host.put("other", title="Other")
+        for number in range(25):
+            host.put(f"open-{number}", title="Budget talk")
+        for number in range(protected):
+            host.put(f"first-{number}", title="Budget")
+            host.put(f"last-{number}", title="Other", description="The budget, at length")
+    site.sync()
+    for key in [key for key in host.objects if not key.startswith("open")]:
+        host.protect(key, STAFF)
+    pages = [site.search("budget", page=page) for page in (1, 2, 3)]
+    told = [(page.total, page.pages, page.partial, len(page.hits)) for page in pages]
+    assert told == [(12, 2, True, 10), (22, 3, True, 10), (25, 3, False, 5)]
+    site.sync()
+    assert (site.search("budget").total, site.search("budget").partial) == (25, False)
+
+
 def test_unreadable_matches_do_not_decide_on_widening(site, host):
     host.put("near", title="Merged")
     for number in range(5):
