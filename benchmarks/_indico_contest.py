@@ -58,6 +58,10 @@ def against_livesync(postgres, scale):
             agent_id = str(peer.do(side.add_livesync_agent, theirs.settings))
             exported = ours.do(side.run_agent, "citadel")
             export = exported, peer.do(side.run_livesync, "initial-export", agent_id)
+            # livesync handles no changes until its files count as uploaded.
+            peer.installation.sql(
+                """UPDATE plugin_livesync.agents SET settings = '{"file_upload_done": true}'"""
+            )
             bare = exported, ours.do(side.post_barely, spare.settings)
             assert count_in_each(bool) == {records}
 

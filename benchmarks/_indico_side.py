@@ -159,6 +159,7 @@ def add_livesync_agent(settings):
             db.session.execute(f"DELETE FROM plugin_{table}")
         CitadelPlugin.settings.set("search_backend_url", f"{settings['url']}/")
         CitadelPlugin.settings.set("search_backend_token", settings["token"])
+        CitadelPlugin.settings.set("file_extensions", ["pdf"])  # The site has none.
         return make.add(LiveSyncAgent(backend_name="citadel", name="Citadel")).id
 
 

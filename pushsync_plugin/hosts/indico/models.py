@@ -42,7 +42,7 @@ _PARENTS = (
 
 def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
     """The keys that have an object, deleted or not, each with its object."""
-    found = {}
+    found: dict[str, Any] = {}
     for kind, ids in ids_by_kind(keys).items():
         if kind == "proceedings":
             file, editable = db.m.EditingRevisionFile, db.m.Editable

@@ -51,7 +51,7 @@ class IndicoSnapshot(Snapshot):
     extra_parts: ClassVar = {
         "location": ("venue_name", "room_name", "address"),
         "path": ("listed_up_to",),
-        "url": ("site", "link"),
+        "url": ("site",),
         "end": ("duration",),
     }
 
@@ -131,11 +131,12 @@ class IndicoSnapshot(Snapshot):
             return {}
         can_log_in = principal in self.grants(principal)
 
-        def ask() -> dict[str, bool]:
+        def ask(key: str, thing: Any) -> bool:
             viewer = models.Viewer(models.user_of(principal) if can_log_in else None)
-            return {key: bool(viewer.is_shown(each)) for key, each in models.objects(keys)}
+            return bool(viewer.is_shown(thing))
 
-        return self._database.with_models(ask)
+        answers = models.ask_each(self._database, keys, ask, "Indico's check failed")
+        return {key: shown for key, shown in answers.items() if not isinstance(shown, Failure)}
 
     def restriction(self, key: str) -> str | None:
         return next(map(restriction_of, self._nodes([key])), None)

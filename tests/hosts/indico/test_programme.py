@@ -16,6 +16,7 @@ from pushsync_plugin.hosts.indico import hooks, private
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Failure, Person, grants_match
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import PROTECTED, PUBLIC, get, key_of
+from tests.receivers.webhook import WebhookReceiver
 
 
 @pytest.fixture
@@ -201,3 +202,36 @@ def test_a_hook_that_fails_fails_its_record_with_the_cause(job, event, hook, cal
 def test_an_indico_that_lacks_a_watched_attribute_is_refused(app):
     with pytest.raises(PushSyncError, match=r"has no Event\._gone\."):
         private.check({"Event": ["title", "_gone"]})
+
+
+def test_an_audit_notices_that_indico_has_changed_its_rules(job, event, monkeypatch):
+    job.manager.add_agent("search", "tantivy", principal=EVERYTHING)
+    job.manager.run("search")
+    assert not job.manager.audit("search").disputed
+    monkeypatch.setattr(make.Event, "can_access", lambda *_, **__: False)
+    assert list(job.manager.audit("search").disputed) == [event]
+
+
+def test_an_omitted_location_is_not_sent_in_parts(job, edit, event):
+    with edit():
+        get(event).location_data = {
+            "venue_name": "Bunker",
+            "room_name": "Bunker",
+            "address": "Bunker",
+        }
+    for omit in ([], ["location"]):
+        with WebhookReceiver() as receiver:
+            name = f"omits{len(omit)}"
+            job.manager.add_agent(name, "webhook", settings=receiver.settings | {"omit": omit})
+            job.manager.run(name)
+            assert str(receiver.records[event]).count("Bunker") == (0 if omit else 6)
+
+
+def test_long_texts_are_loaded_a_few_at_a_time(host, edit, event):
+    with edit():
+        note = key_of(make.note("word " * 200_000, get(event)))
+    with host.snapshot() as snapshot:
+        snapshot.inspect([event], ANONYMOUS)
+        assert snapshot.loads_at_once == 1000
+        snapshot.inspect([note], ANONYMOUS)
+        assert snapshot.loads_at_once < 20

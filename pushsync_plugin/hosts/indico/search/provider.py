@@ -11,6 +11,7 @@ from indico.modules.search.base import IndicoSearchProvider, SearchOption, Searc
 from indico.modules.search.internal import InternalSearch
 from indico.util.i18n import _
 
+from pushsync_plugin.fulltext.query import Sort
 from pushsync_plugin.fulltext.request import DEEPEST_HIT, LONGEST_QUERY
 from pushsync_plugin.hosts.indico.keys import PAPER_KINDS
 from pushsync_plugin.hosts.indico.search import results
@@ -27,7 +28,7 @@ _TYPES = {
     SearchTarget.event_note: ("note",),
 }
 # The names in addresses are the citadel plugin's, so that bookmarked searches keep working.
-_SORTS = {
+_SORTS: dict[str, tuple[Sort, object]] = {
     "bestmatch": ("relevance", _("Most relevant")),
     "mostrecent": ("newest", _("Newest first")),
     "-mostrecent": ("oldest", _("Oldest first")),

@@ -62,7 +62,7 @@ def _result(hit: Hit) -> dict[str, Any]:
         for each in hit.people
         if each.role != CONVENER
     ]
-    result = {
+    result: dict[str, Any] = {
         "type": hit.type,
         "title": hit.title,
         "url": urlsplit(hit.url)._replace(scheme="", netloc="").geturl(),
