@@ -16,7 +16,7 @@ PROCESSING = [
 setup(
     name="pushsync",
     version="2.0.0",
-    description="Safe full-text search for Indico, Plone or Flask, and other receivers kept in step",
+    description="Safe full-text search for Indico, Plone or Flask, and other receivers in step",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -200,11 +201,17 @@ def resume(site: Site, name: str, adopt: bool, empty: bool) -> None:
 @pass_site
 def remove(site: Site, name: str, withdraw: bool, yes: bool) -> None:
     """Remove an agent, with its settings and its backlog."""
-    site.manager.describe(name)
+    from pushsync_plugin.agents.registry import load_agent_type
+
+    described, fate = site.manager.describe(name), "Its receiver keeps its records."
+    with suppress(AgentUnavailable):
+        agent_type = load_agent_type(described.type)
+        if agent_type.stays_in_site or agent_type.can_discard():
+            fate = "What it had stored is deleted."
     if not yes and sys.stdin.isatty():
         click.confirm(f'Remove "{name}"?', abort=True)
     site.manager.remove_agent(name, withdraw=withdraw)
-    click.echo(f'Removed "{name}". Its receiver {"is empty" if withdraw else "keeps its records"}.')
+    click.echo(f'Removed "{name}". {"Its receiver is empty." if withdraw else fate}')
 
 
 def typed_settings(assignments: Sequence[str], more: Sequence[str]) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ import click
 
 from pushsync_plugin.cli.output import say
 from pushsync_plugin.cli.site import Site, pass_site
-from pushsync_plugin.errors import UsageError
+from pushsync_plugin.errors import PushSyncError, UsageError
 
 
 @click.command()
@@ -43,5 +43,10 @@ def disable(site: Site, yes: bool, withdraw: bool) -> None:
         except click.Abort:
             hint = "" if sys.stdin.isatty() else " Pass --yes to disable without being asked."
             raise UsageError(f"Nothing was changed.{hint}") from None
-    site.manager.disable(withdraw=withdraw)
+    try:
+        site.manager.disable(withdraw=withdraw)
+    except UsageError:
+        raise
+    except PushSyncError as error:
+        raise PushSyncError(f"{error} pushsync is still enabled, so repeat this later.") from None
     click.echo("Disabled. A database that keeps history drops the last of it at its next pack.")

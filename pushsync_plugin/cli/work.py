@@ -120,7 +120,10 @@ def rebuild(site: Site, name: str, cancel: bool, as_json: bool) -> None:
     Edits keep reaching the live index meanwhile. An interrupted rebuild resumes.
     """
     if cancel:
+        [status] = site.manager.status(name)
         site.manager.cancel_rebuild(name)
+        said = "The rebuild is cancelled." if status.rebuilding else "No rebuild is under way."
+        click.echo(said, err=as_json)
     else:
         site.manager.rebuild(name)
     sys.exit(run_cycles(site, [name], to_the_end=True, as_json=as_json))
@@ -130,7 +133,7 @@ def rebuild(site: Site, name: str, cancel: bool, as_json: bool) -> None:
 @click.argument("name")
 @pass_site
 def confirm(site: Site, name: str) -> None:
-    """Release a copied site's agent, or a mass deletion."""
+    """Answer yes to what an agent asks, such as whether the site has moved."""
     if site.manager.confirm(name):
         click.echo(f'Confirmed. "{name}" goes on at its next cycle.')
     else:

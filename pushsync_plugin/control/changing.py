@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.control import configuring, receivers
+from pushsync_plugin.control.removal import begin_retiring
 from pushsync_plugin.cycle.agents import destination_of, is_in_a_copy
 from pushsync_plugin.cycle.intake.requests import (
     Adopt,
     CancelRebuild,
+    DenyRestore,
     Export,
     Inherit,
     Reconfigure,
     ReleaseMissing,
 )
+from pushsync_plugin.cycle.receiver.version_note import read_note
 from pushsync_plugin.errors import ReceiverUnknown, UsageError
 from pushsync_plugin.host import Host
 from pushsync_plugin.storage.agent import Configuration, Progress, StoredAgent
@@ -63,6 +66,7 @@ def update(
     moves = destination_of(host, agent.name, old) != destination_of(host, agent.name, new)
     if moves:
         receivers.refuse_second_agent(host, store, agent.name, new)
+        new_receiver |= receivers.is_known_receiver(host, store, agent.name, new)
     elif new_receiver and not word.empty:
         raise ReceiverUnknown(
             "The address is the same, so the receiver would keep records that nobody withdraws. "
@@ -86,6 +90,9 @@ def update(
         Reconfigure(resend or moves).post(store, agent, now)
     if moves:
         CancelRebuild().post(store, agent, now)
+    if selects_others:  # An old address may now hold too much, so it is not kept waiting.
+        for predecessor in store.predecessors(agent.name):
+            begin_retiring(host, store, predecessor, paused=old.paused)
     return sentence
 
 
@@ -101,8 +108,8 @@ def _leave_old_address(host: Host, store: Store, agent: StoredAgent, is_another:
         )
     name = receivers.leave_predecessor(host, store, agent)
     return (
-        "Once the new receiver is filled, our records are withdrawn from the old one. Until then "
-        f'the agent "{name}" looks after it: remove that to leave them there.'
+        "Our records are withdrawn from the old receiver, at the latest once the new one is "
+        f'filled. Until then the agent "{name}" looks after it: remove that to leave them there.'
     )
 
 
@@ -121,6 +128,7 @@ def _inherit(host: Host, store: Store, agent: StoredAgent, word: Word) -> bool:
 def _fill_from_nothing(store: Store, agent: StoredAgent, now: float) -> None:
     # Not by a request, which would also wipe a ledger that is inherited before the job runs.
     agent.state.forget_receiver()
+    agent.state.contact.note_empty()
     agent.state.lease.revoke()
     CancelRebuild().post(store, agent, now)
     Reconfigure(resend=False).post(store, agent, now)
@@ -154,11 +162,22 @@ def resume(host: Host, store: Store, name: str, word: Word) -> None:
 def confirm(host: Host, store: Store, name: str) -> bool:
     agent, now = store.agent(name), host.now()
     if is_in_a_copy(host, agent):
-        # The site that this one was copied from may have sent more since.
-        Adopt().post(store, agent, now)
+        (Adopt() if _original_may_have_sent_more(host, agent) else Inherit()).post(
+            store, agent, now
+        )
         agent.configuration.revise(now, site=host.identity)
     elif agent.state.too_many_missing:
         ReleaseMissing().post(store, agent, now)
+    elif agent.state.contact.may_be_restored:
+        DenyRestore().post(store, agent, now)
+        agent.configuration.nudge(now)
     else:
         return False
     return True
+
+
+def _original_may_have_sent_more(host: Host, agent: StoredAgent) -> bool:
+    """Not if the site has moved with its data folder, or the agent has a new receiver."""
+    note = read_note(host, agent.id)
+    has_moved = note.version >= agent.state.progress.version and not note.was_replaced
+    return not has_moved and not agent.state.contact.is_new

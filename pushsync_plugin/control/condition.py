@@ -67,6 +67,11 @@ class Condition:
                 f"{state.missing.size:,} of {state.ledger.size:,} records are gone from the site "
                 "with no logged cause. Confirm to delete them at the receiver too."
             )
+        if state.contact.may_be_restored:
+            return (
+                "The plugin's data folder was replaced. If the site was restored from a backup, "
+                'run "pushsync restored". If its files were only copied or moved, confirm that.'
+            )
         return ""
 
     def _failure(self) -> Finding | None:

@@ -5,9 +5,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from pushsync_plugin.cycle.intake.hints import ABOUT_RIGHTS
+from pushsync_plugin.cycle.intake.requests import Recheck, Reconfigure
 from pushsync_plugin.host import Host
 from pushsync_plugin.signals import membership_changed
 from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.log import REQUEST
 from pushsync_plugin.storage.store import Store
 from pushsync_plugin.storage.work import Timer, Urgency
 
@@ -34,10 +36,9 @@ def _waiting_since(host: Host, store: Store, agent: StoredAgent) -> Iterator[flo
     state = agent.state
     yield host.outbox_waiting()[1]  # It does not say what its hints are about.
     for lane in store.lanes.in_use():
-        if lane is not store.lanes.requests:
-            yield _first_about_rights((at, hint) for _, at, hint in lane.unread())
+        yield _first_about_rights(agent, ((at, hint) for _, at, hint in lane.unread()))
     unread = store.log.after(state.progress.pointer, _HINTS_READ)
-    yield _first_about_rights((at / 1e6, hint) for at, hint in unread)
+    yield _first_about_rights(agent, ((at / 1e6, hint) for at, hint in unread))
     yield state.agenda.oldest((Urgency.STUCK, Urgency.WITHDRAWAL))
     if (batch := state.in_doubt) and batch.urgency <= Urgency.WITHDRAWAL:
         yield batch.since
@@ -47,9 +48,10 @@ def _waiting_since(host: Host, store: Store, agent: StoredAgent) -> Iterator[flo
         yield agent.created_at  # It may wait for good.
 
 
-def _first_about_rights(hints: Iterable[tuple[float, tuple[Any, ...]]]) -> float | None:
+def _first_about_rights(agent: StoredAgent, changes: Iterable[tuple[float, Any]]) -> float | None:
     """Past those that are read, any might be."""
-    for number, (at, (signal, *_)) in enumerate(islice(hints, _HINTS_READ), 1):
-        if signal in _SIGNALS or number == _HINTS_READ:
+    rechecks = [(REQUEST, agent.id, each.stored_name) for each in (Recheck, Reconfigure)]
+    for number, (at, change) in enumerate(islice(changes, _HINTS_READ), 1):
+        if change[0] in _SIGNALS or change[:3] in rechecks or number == _HINTS_READ:
             return at
     return None

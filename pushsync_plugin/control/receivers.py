@@ -71,7 +71,7 @@ def leave_predecessor(host: Host, store: Store, agent: StoredAgent) -> str:
 
 def leave_ledger_behind(host: Host, store: Store, agent: StoredAgent) -> None:
     """Its receiver keeps its records, so the next agent at that address inherits the ledger."""
-    key, state = _key(host, agent), agent.state
+    key, state = _key(host, agent.name, agent.configuration), agent.state
     holds_records = state.ledger.size or state.in_doubt or state.contact.needs_takeover
     agent_type = type_of(agent.configuration)
     goes_with_it = agent_type is not None and agent_type.can_discard()
@@ -89,12 +89,18 @@ def take_what_was_left(host: Host, store: Store, agent: StoredAgent) -> RunningS
             store.remove(other)
             return other.state
     left = dict(store.annexes.get(_LEFT_BEHIND, {}))
-    if (found := left.pop(_key(host, agent), None)) is not None:
+    if (found := left.pop(_key(host, agent.name, agent.configuration), None)) is not None:
         store.annexes[_LEFT_BEHIND] = left
     return found
 
 
-def _key(host: Host, agent: StoredAgent) -> str | None:
-    destination = destination_of(host, agent.name, agent.configuration)
-    text = f"{agent.configuration.type} {destination}"
+def is_known_receiver(host: Host, store: Store, name: str, draft: Configuration) -> bool:
+    """Whether some agent has left records at the draft's address."""
+    is_looked_after = bool(agents_at(host, store, destination_of(host, name, draft)))
+    return is_looked_after or _key(host, name, draft) in store.annexes.get(_LEFT_BEHIND, {})
+
+
+def _key(host: Host, name: str, configuration: Configuration) -> str | None:
+    destination = destination_of(host, name, configuration)
+    text = f"{configuration.type} {destination}"
     return xxh3_128_hexdigest(text.encode()) if destination else None

@@ -85,7 +85,7 @@ def retire(host: Host, names: Iterable[str], *, wait: bool, closing_down: bool =
         agents = {a.name: a for n in names for a in (store.agent(n), *store.predecessors(n))}
         for agent in agents.values():
             _refuse_if_not_ours(host, store, agent)
-            _begin_retiring(host, store, agent, paused=False)
+            begin_retiring(host, store, agent, paused=False)
         if closing_down:
             store.closing = True
         return list(agents)
@@ -105,7 +105,7 @@ def _refuse_if_not_ours(host: Host, store: Store, agent: StoredAgent) -> None:
         )
 
 
-def _begin_retiring(host: Host, store: Store, agent: StoredAgent, paused: bool) -> None:
+def begin_retiring(host: Host, store: Store, agent: StoredAgent, paused: bool) -> None:
     by_listing = Admission.of(agent).keeps_deleted and receivers.can_probe(agent.configuration)
     Retire(by_listing).post(store, agent, host.now())
     agent.configuration.revise(host.now(), retiring=True, paused=paused)
@@ -117,7 +117,7 @@ def follow_up(host: Host, session: Session, store: Store) -> None:
     def step() -> list[Afterwards]:
         for agent in store.agents.values():
             if _is_superseded(store, agent):
-                _begin_retiring(host, store, agent, agent.configuration.paused)
+                begin_retiring(host, store, agent, agent.configuration.paused)
         retired = [agent for agent in store.agents.values() if _has_retired(store, agent)]
         return [_remove(host, store, agent) for agent in retired]
 

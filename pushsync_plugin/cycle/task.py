@@ -108,7 +108,8 @@ class DataSyncTask:
         if probe:
             _probed_at[agent.id] = now
         with closing(build_agent(self.host, agent)) as instance:
-            return ask_receiver(self.host, agent, instance, probe=probe).is_news(state)
+            found = ask_receiver(self.host, agent, instance, probe=probe)
+        return found.is_news(state) or found.calls_for_rebuild(agent, now)
 
 
 def _has_work_left(agent: StoredAgent) -> bool:

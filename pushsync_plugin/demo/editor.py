@@ -162,7 +162,11 @@ class Editor:
         self._introduce(node.read or ())
 
     def _change(self, key: str, node: Node, values: dict[str, Any]) -> None:
+        if "file" in values and node.text_is_extracted:
+            values = values | {"text": ""}
         changed = {field for field, value in values.items() if value != getattr(node, field)}
+        if "text" in changed:
+            node.text_is_extracted = False
         if "parent" in changed:
             self.site.edges.remove((node.parent, key))
             self._link(values["parent"], key)

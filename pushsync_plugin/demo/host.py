@@ -86,6 +86,8 @@ class DemoHost(FlaskHost):
             if not isinstance(latest, Record) or not is_current(latest):
                 return False
             editor.update(key, **fields)
+            if fields.get("text") and latest.file:
+                editor.site.node(key).text_is_extracted = True
             return True
 
         return self.edit(write)

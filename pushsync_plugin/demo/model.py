@@ -56,6 +56,8 @@ class Node(Persistent):
     expires: float | None = None
     modified = 0.0
     file: Upload | None = None
+    text_is_extracted = False
+    """A processor wrote its text, which must not outlive its file."""
 
 
 class Place(NamedTuple):

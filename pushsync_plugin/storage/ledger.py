@@ -89,6 +89,8 @@ class Ledger(Persistent):
     A node is a plain Entry or, for an ancestor that is not held, only `(parent,)`.
     """
 
+    _has_kept = False
+
     def __init__(self) -> None:
         self._nodes = WideTree()
         self._edges = WideSet()
@@ -107,6 +109,13 @@ class Ledger(Persistent):
         if entry.version <= self.doubted_up_to and entry.state not in _NEVER_DOUBTED:
             return entry._replace(state=State.IN_DOUBT)
         return entry
+
+    def forget_kept(self) -> None:
+        """A new index lacks the deleted records that the rules had left in the old one."""
+        if self._has_kept:
+            entries = ((key, self.get(key)) for key in self._nodes)
+            self.write({key: None for key, entry in entries if entry and entry.state is State.KEPT})
+            self._has_kept = False
 
     def doubt_all(self, latest_version: int) -> None:
         self.doubted_up_to = latest_version
@@ -159,6 +168,8 @@ class Ledger(Persistent):
                 confirmed += entry.known and entry.was_sent
                 awaiting += entry.state in AWAITING_RECEIPT
                 put(key, old, entry.plain())
+                if entry.state is State.KEPT:
+                    self._has_kept = True
             elif old is not None:
                 nodes[key] = old[:1]
                 vacated.add(key)

@@ -19,16 +19,29 @@ class Contact(Persistent):
     """It has had all the records that it was to start with."""
     needs_takeover = False
     """It may hold records that the ledger does not know, so it is to be listed."""
+    may_be_restored = False
+    """Only an administrator can say whether the site was restored, or just its files copied."""
+    is_new = False
+    """The user has said that it is empty, and nothing was sent to it since."""
 
     def meet(self, identity: str | None) -> None:
         self.identity, self.delivered_version = identity, 0
 
     def note_delivery(self, version: int) -> None:
-        self.delivered_version = version
+        self.delivered_version, self.is_new = version, False
 
     def note_loss(self) -> None:
         """It was replaced or restored, or the site was."""
         self.is_filled, self.delivered_version = False, 0
+
+    def note_empty(self) -> None:
+        self.is_new = True
+
+    def suspect_restore(self) -> None:
+        self.may_be_restored = True
+
+    def settle_suspicion(self) -> None:
+        self.may_be_restored = False
 
     def note_filled(self) -> None:
         self.is_filled = True

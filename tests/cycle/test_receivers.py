@@ -167,7 +167,7 @@ def test_a_second_agent_is_also_stopped_if_it_comes_by_another_address(site, kno
 def test_the_old_index_is_emptied_once_the_new_one_is_filled(site, tmp_path):
     old, new = add_index(site), tmp_path / "new.sqlite"
     said = site.manager.update_agent("index", settings={"path": str(new)})
-    assert "withdrawn from the old one" in said
+    assert "withdrawn from the old receiver" in said
     site.protect("talk", [])
     keep_house(site)
     site.manager.run("index.old")
@@ -264,3 +264,22 @@ def test_an_index_that_goes_with_its_agent_leaves_no_ledger_behind(site):
         run = site.manager.run("embedded")
         assert (run.examined, run.notice) == (3, "")
         site.manager.remove_agent("embedded")
+
+
+def test_an_address_where_records_were_left_is_known_to_be_another_receiver(site):
+    site.protect("talk", ["group:staff"])
+    public, staff = filled(site), attach(site, "staff", principal="group:staff")
+    site.manager.run("staff")
+    site.manager.remove_agent("staff")
+    site.manager.update_agent("search", settings={"url": "staff"})
+    site.manager.run("search")
+    assert (public.records, list(staff.records)) == ({}, ["event"])
+
+
+def test_narrowing_reaches_the_old_address_while_the_new_one_is_down(site):
+    site.protect("talk", ["group:staff"])
+    old, RECEIVERS["new"] = filled(site, principal="group:staff"), MemoryReceiver(down=True)
+    site.manager.update_agent("search", settings={"url": "new"}, new_receiver=True)
+    site.manager.update_agent("search", principal="anonymous")
+    site.manager.run("search")
+    assert "talk" not in old.records

@@ -140,5 +140,18 @@ def test_a_copy_of_the_data_folder_sends_no_key_that_was_never_public(site, tmp_
     site.put("never public", read=[])
     receiver = filled(site)
     site.data_dir = shutil.copytree(site.data_dir, tmp_path / "copy")
-    assert 'run "pushsync restored"' in site.manager.run("search").notice
+    site.manager.run("search")
+    assert 'run "pushsync restored"' in site.manager.status()[0].question
+    assert site.manager.confirm("search")
+    site.manager.run("search")
+    assert receiver.traffic == ["event", "talk"]
+    assert site.manager.status()[0].healthy
+
+
+def test_nor_does_confirming_a_site_that_has_moved(site):
+    site.put("never public", read=[])
+    receiver = filled(site)
+    site.identity = "moved"
+    site.manager.confirm("search")
+    site.manager.run("search")
     assert receiver.traffic == ["event", "talk"]

@@ -1,3 +1,5 @@
+from io import BytesIO
+
 import pytest
 from ZODB.POSException import ConflictError
 
@@ -90,3 +92,16 @@ def test_an_edit_wakes_no_talk_of_a_large_event(host, tree, change):
     loads, stores = connection.getTransferCounts()
     assert loads < 30
     assert stores < 8
+
+
+def test_extracted_text_goes_with_its_file_even_if_no_chain_runs(host, tree):
+    def upload(content):
+        host.edit(
+            lambda editor: editor.attach("notes", "notes.txt", "text/plain", BytesIO(content))
+        )
+
+    host.edit(lambda editor: editor.put("notes", {"type": "attachment", "title": "Notes"}))
+    upload(b"The salary is secret.")
+    assert host.write_back("notes", {"text": "The salary is secret."}, lambda record: True)
+    upload(b"Redacted.")
+    assert host.edit(lambda editor: editor.site.node("notes").text) == ""

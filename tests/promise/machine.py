@@ -276,8 +276,7 @@ class Promise(RuleBasedStateMachine):
                 self.drain()
                 assert self.manager.failed("search") == []
                 assert self.manager.audit("search").differences == 0
-                if not self.settings["rules"]:  # A rebuild leaves out what the rules kept.
-                    assert self.status.records == len(self.receiver.records)
+                assert self.status.records == len(self.receiver.records)
 
     @property
     def status(self):

@@ -30,15 +30,15 @@ class Model:
             del self.things[key]
 
     def may_be_kept(self, principal, key, now):
-        """Whether the principal could still read the last thing of this key, had it stayed."""
+        """Whether the principal could still read a deleted thing of this key, had it stayed."""
         with_the_dead = Model({thing.born: replace(thing) for thing in self.things.values()})
         with_the_dead.groups = self.groups
         for thing in with_the_dead.things.values():
             thing.parent = thing.parent and self.things[thing.parent].born
         for born, (_, thing, parent) in self.graves.items():
             with_the_dead.things[born] = replace(thing, parent=parent)
-        *_, last = (born for born, (buried, *_) in self.graves.items() if buried == key)
-        return with_the_dead.may_read(principal, last, now)
+        buried = (born for born, (its_key, *_) in self.graves.items() if its_key == key)
+        return any(with_the_dead.may_read(principal, born, now) for born in buried)
 
     def above(self, key):
         """The key and its ancestors, from the key up."""

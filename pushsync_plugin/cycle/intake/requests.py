@@ -120,7 +120,16 @@ class Adopt(Request):
 
     def apply(self, state: RunningState, now: float) -> None:
         state.agenda.add_walk(ADOPTION, now)
+        state.contact.settle_suspicion()
         Distrust().apply(state, now)
+
+
+@dataclass(frozen=True)
+class DenyRestore(Request):
+    stored_name = "deny_restore"
+
+    def apply(self, state: RunningState, now: float) -> None:
+        state.contact.settle_suspicion()
 
 
 @dataclass(frozen=True)

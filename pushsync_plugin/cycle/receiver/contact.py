@@ -9,6 +9,7 @@ from pushsync_plugin.changes import Probe
 from pushsync_plugin.cycle.agents import destination_of
 from pushsync_plugin.cycle.intake.requests import Adopt, Distrust, Hold, Inherit, Reconfigure
 from pushsync_plugin.cycle.job import Job
+from pushsync_plugin.cycle.looking.admission import Admission
 from pushsync_plugin.cycle.receiver.version_note import Note, keys_added, read_note, renew_note
 from pushsync_plugin.cycle.sending.receipts import Answers, acknowledge, answers_in, open_keys
 from pushsync_plugin.errors import PushSyncError
@@ -19,10 +20,6 @@ STRAYS_REMAIN = (
     "A receiver that cannot be listed, such as a webhook, may still hold records that were made "
     "after the backup. To remove them, empty it and run "
     '"pushsync agent set NAME --new-receiver --empty".'
-)
-_FOLDER_REPLACED = (
-    "The plugin's data folder was replaced, so all is sent again. If the site was restored from "
-    'a backup, run "pushsync restored".'
 )
 _OUTDATED_INDEX_IS_TRIED_EVERY = 3600.0
 
@@ -48,8 +45,14 @@ class Findings:
             or self.note.was_replaced
             or self.last_version > state.progress.version
             or (probe and (probe.identity != state.contact.identity or self.went_back(state)))
-            or (probe and probe.outdated and not state.rebuild.given_up)
         )
+
+    def calls_for_rebuild(self, stored: StoredAgent, now: float) -> bool:
+        if not (self.probe and self.probe.outdated):
+            return False
+        given_up_at, _ = stored.state.rebuild.given_up or (0.0, "")
+        would_lose_records = Admission.of(stored).keeps_deleted
+        return abs(now - given_up_at) > _OUTDATED_INDEX_IS_TRIED_EVERY and not would_lose_records
 
     def went_back(self, state: RunningState) -> bool:
         """Whether the receiver was restored from a backup."""
@@ -84,11 +87,11 @@ def make_contact(job: Job, agent: DataSyncAgent) -> None:
         notice = ""
         if found.probe and found.probe.identity != state.contact.identity:
             notice = _meet(job, found.probe)
-        if found.probe and found.probe.outdated and _may_rebuild_unasked(state, now):
+        if found.calls_for_rebuild(job.stored, now):
             state.rebuild.begin()
         return _follow_restore(job, agent, found) or notice
 
-    if found.is_news(state) or (found.probe and found.probe.outdated):
+    if found.is_news(state) or found.calls_for_rebuild(job.stored, job.host.now()):
         job.note(notice=job.commit(step))
     if found.note.was_replaced:
         renew_note(job.host, job.stored.id, state.progress.version)
@@ -111,6 +114,7 @@ def _meet(job: Job, probe: Probe) -> str:
         state.contact.ask_for_takeover()
     if not was_replaced:
         return ""
+    state.ledger.forget_kept()
     state.contact.note_loss()
     state.audits.note_mended()
     Reconfigure(resend=True).apply(state, now)
@@ -137,11 +141,6 @@ def shared_receiver(other: str) -> str:
     )
 
 
-def _may_rebuild_unasked(state: RunningState, now: float) -> bool:
-    given_up_at, _ = state.rebuild.given_up or (0.0, "")
-    return abs(now - given_up_at) > _OUTDATED_INDEX_IS_TRIED_EVERY
-
-
 def _follow_restore(job: Job, agent: DataSyncAgent, found: Findings) -> str:
     """Return what an administrator should know of it."""
     state, now = job.state, job.host.now()
@@ -161,5 +160,5 @@ def _follow_restore(job: Job, agent: DataSyncAgent, found: Findings) -> str:
     can_tell = agent.stays_in_site or (found.probe and found.probe.version)
     if found.note.was_replaced and not can_tell:
         Reconfigure(resend=True).apply(state, now)
-        return _FOLDER_REPLACED
+        state.contact.suspect_restore()
     return ""

@@ -52,6 +52,7 @@ class Rebuilder:
         def note_swap() -> None:
             self._rebuild.finish()
             job.state.contact.meet(swapped.identity if swapped else None)
+            job.state.ledger.forget_kept()
             job.state.audits.note_mended()
             RetryAll().apply(job.state, job.host.now())
 
