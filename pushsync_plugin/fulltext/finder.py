@@ -116,7 +116,7 @@ class Finder:
         return languages
 
     def _checked_answer(self, query: Query) -> Answer:
-        """Once the index is known to be behind on rights, only hits that the host has seen count."""
+        """Once the index is known to be behind on rights, only hits that the host checks count."""
         if not self._behind:
             answer = self._find(query)
             self._behind = self._refuses(match.key for match in answer.matches)

@@ -13,11 +13,12 @@ import pytest
 import tantivy
 
 from pushsync_plugin.agents import AgentContext
-from pushsync_plugin.agents.tantivy import TantivyAgent
+from pushsync_plugin.agents.tantivy import TantivyAgent, writing
 from pushsync_plugin.agents.tantivy import agent as agent_module
 from pushsync_plugin.agents.tantivy.folder import AgentFolder
 from pushsync_plugin.agents.tantivy.writing import segment_sizes
 from pushsync_plugin.changes import DELIVERED, Change, Refused, Unavailable
+from pushsync_plugin.fulltext.entries import render_document
 from pushsync_plugin.fulltext.query import AllOf, Count, Query
 from pushsync_plugin.records import PUBLIC, Record
 from pushsync_plugin.search import SearchUnavailable
@@ -60,8 +61,13 @@ def test_old_text_leaves_the_disk_with_the_cycle_that_removes_it(site, host, how
     assert host.manager.audit("search").differences == 0
 
 
-def test_a_large_purge_goes_in_steps_and_keeps_every_other_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(agent_module, "PURGE_STEP", 20)
+@pytest.mark.parametrize("limit", ["records", "bytes"])
+def test_a_large_purge_goes_in_steps_and_keeps_every_other_record(tmp_path, monkeypatch, limit):
+    if limit == "records":
+        monkeypatch.setattr(agent_module, "PURGE_STEP", 20)
+    else:
+        size = len(render_document(Record("a-00", "talk", readers=PUBLIC), ()))
+        monkeypatch.setattr(writing, "PURGED_BYTES", 20 * size)
     monkeypatch.setattr(agent_module, "PURGED_AT_ONCE", 5)
     keys = [f"{batch}-{number:02}" for batch in "abc" for number in range(50)]
     with agent_in(tmp_path) as agent:

@@ -1,37 +1,41 @@
 """Counts the values of facets among all that match."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
-from tantivy import Query, Searcher
+import tantivy
 
-from pushsync_plugin.agents.tantivy.schema import schema
-from pushsync_plugin.fulltext.query import Count
+from pushsync_plugin.agents.tantivy.schema import translate
+from pushsync_plugin.fulltext.query import AllOf, AnyOf, Condition, Count, Query, Values
 
 _VALUES_IN_A_RECOUNT = 10_000
 
 
-def count_values(
-    searcher: Searcher, query: Query, counts: Sequence[Count]
-) -> dict[Count, dict[str, int]]:
-    asked = {str(number): _aggregation(count) for number, count in enumerate(counts)}
-    answers, counted = searcher.aggregate(query, asked), {}
-    for name, count in zip(asked, counts, strict=True):
-        counted[count] = _totals(answers[name])
-        # Each segment reports only its own most frequent values, so totals can be too low.
-        if answers[name]["doc_count_error_upper_bound"]:
-            counted[count] = _recount(searcher, query, count, counted[count])
+def count_values(searcher: tantivy.Searcher, query: Query) -> dict[Count, dict[str, int]]:
+    words = query.words if isinstance(query.words, AllOf) else AllOf((query.words,))
+
+    def ask(counts: list[Count], *narrower: Condition) -> list[dict[str, Any]]:
+        # What only adds to a score would still cost time.
+        matching = translate(
+            AllOf((*words.parts, query.filter, *narrower), words.without), searcher
+        )
+        asked = {str(number): _aggregation(count) for number, count in enumerate(counts)}
+        answers = searcher.aggregate(matching or tantivy.Query.empty_query(), asked)
+        return [answers[name] for name in asked]
+
+    answers = dict(zip(query.counts, ask(list(query.counts)), strict=True))
+    counted = {count: _totals(answer) for count, answer in answers.items()}
+    # Each segment reports only its own most frequent values, so totals can be too low.
+    if unsure := [
+        each for each, answer in answers.items() if answer["doc_count_error_upper_bound"]
+    ]:
+        holders = (Values(each.field, (value,)) for each in unsure for value in counted[each])
+        again = [each._replace(limit=_VALUES_IN_A_RECOUNT) for each in unsure]
+        for count, exact in zip(
+            unsure, map(_totals, ask(again, AnyOf(tuple(holders)))), strict=True
+        ):
+            counted[count] = {value: exact.get(value, was) for value, was in counted[count].items()}
     return counted
-
-
-def _recount(
-    searcher: Searcher, query: Query, count: Count, totals: dict[str, int]
-) -> dict[str, int]:
-    holders = query.and_must_match(Query.term_set_query(schema(), count.field, list(totals)))
-    asked = {"all": _aggregation(count._replace(limit=_VALUES_IN_A_RECOUNT))}
-    exact = _totals(searcher.aggregate(holders, asked)["all"])
-    return {value: exact.get(value, total) for value, total in totals.items()}
 
 
 def _aggregation(count: Count) -> dict[str, Any]:

@@ -44,10 +44,9 @@ class Reader:
             matches = list(map(Match, (each["key"] for each in documents), scores, documents))
         else:
             matches = list(map(Match, self._keys_at(searcher, addresses), scores))
-        counted = (
-            count_values(searcher, whole, query.counts) if found.count and query.counts else {}
-        )
-        return Answer(found.count, matches, counted)
+        if not (found.count and query.counts):
+            return Answer(found.count, matches)
+        return Answer(found.count, matches, count_values(searcher, query))
 
     def languages(self) -> Collection[str]:
         return [language for language, _ in self._searcher().terms_with_prefix("language", "")]

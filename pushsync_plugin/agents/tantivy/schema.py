@@ -1,11 +1,10 @@
 """Entries and conditions in Tantivy's terms."""
 
-from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
 
 import orjson
-from tantivy import FieldType, Occur, Query, Schema, SchemaBuilder, Searcher
+from tantivy import Document, FieldType, Occur, Query, Schema, SchemaBuilder, Searcher
 from xxhash import xxh3_64_intdigest
 
 from pushsync_plugin.fulltext import entries
@@ -39,12 +38,12 @@ def schema() -> Schema:
     return builder.build()
 
 
-def as_tantivy_json(payload: bytes, language: str) -> str:
+def as_tantivy_document(payload: bytes, language: str) -> Document:
     document = orjson.loads(payload)
     entry = entries.entry_of(document, language)
     entry[KEY_NUMBER] = xxh3_64_intdigest(document["key"].encode())
-    entry[PAYLOAD] = b64encode(payload).decode()
-    return orjson.dumps(entry).decode()
+    entry[PAYLOAD] = payload
+    return Document.from_dict(entry, schema())
 
 
 def translate(condition: Condition, searcher: Searcher) -> Query | None:

@@ -12,10 +12,11 @@ import orjson
 from tantivy import Query
 
 from pushsync_plugin.agents.tantivy.folder import IndexFolder
-from pushsync_plugin.agents.tantivy.schema import PAYLOAD, as_tantivy_json, schema
+from pushsync_plugin.agents.tantivy.schema import PAYLOAD, as_tantivy_document, schema
 from pushsync_plugin.errors import ReceiverError, describe
 from pushsync_plugin.fulltext.entries import identifiers
 
+PURGED_BYTES = 16_000_000
 _MEMORY = 32_000_000
 _locks: dict[tuple[int, Path], threading.Lock] = {}
 
@@ -65,12 +66,12 @@ class Writer:
         problems = {}
         for key, payload in payloads.items():
             try:
-                entry = payload and as_tantivy_json(payload, self._language)
+                document = payload and as_tantivy_document(payload, self._language)
             except (AttributeError, TypeError, ValueError) as error:
                 problems[key] = f"A field is not of its proper type. {describe(error)}"
             else:
-                if entry:
-                    self._writer.add_json(entry)
+                if document:
+                    self._writer.add_document(document)
         return problems
 
     def commit(self) -> None:
@@ -87,17 +88,23 @@ class Writer:
         Deleted text stays on disk until its segment merges or is empty, and Tantivy's Python
         library cannot ask for a merge. No merge may be running, or segments would change places.
         """
+        payloads, room = {}, PURGED_BYTES
+        for payload in self._beside_deleted(most):
+            payloads[orjson.loads(payload)["key"]] = payload
+            if (room := room - len(payload)) <= 0 or len(payloads) == most:
+                break
+        self.write(payloads)
+        self.commit()
+
+    def _beside_deleted(self, most: int) -> Iterator[bytes]:
         searcher, sizes = self._index.searcher(), segment_sizes(self.folder)
         for number in sorted(range(len(sizes)), key=sizes.__getitem__):
             living, deleted = sizes[number]
-            if deleted and living and most > 0:
+            if living and deleted:
                 # Hits with the same score come in the order of their segments.
                 before = sum(living for living, _ in sizes[:number])
-                hits = searcher.search(Query.all_query(), min(living, most), offset=before).hits
-                payloads = (searcher.doc(address)[PAYLOAD][0] for _, address in hits)
-                self.write({orjson.loads(payload)["key"]: payload for payload in payloads})
-                most -= living
-        self.commit()
+                found = searcher.search(Query.all_query(), min(living, most), offset=before)
+                yield from (searcher.doc(address)[PAYLOAD][0] for _, address in found.hits)
 
 
 def segment_sizes(folder: IndexFolder) -> list[tuple[int, int]]:
