@@ -27,6 +27,7 @@ _GAP = "|"
 _MOST_REMEMBERED = 100_000
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _SIGNED = re.compile(r"(?<![^\W_])[a-z]{1,12}(?:\+\+|#)(?![a-z])")
+_PLURAL_OF_INITIALS = re.compile(r"(?<=[A-Z]{2})s\b")
 _JOINER = re.compile("(?<=.)[-\u2010\u2011'\u2019.](?=.)")
 
 
@@ -65,6 +66,7 @@ def compounds(token: str) -> list[str]:
 def stems(token: str, language: str) -> list[str]:
     if language not in STEMMERS:
         return []
+    token = _PLURAL_OF_INITIALS.sub("", token)  # Stemmers leave "GPUs" and "SDKs" as they are.
     if token.isascii() and token.isalpha():
         found = _stemmer(language).analyze(token[:LONGEST_WORD].lower())
         return [f"_{language}_{fold(stem)}" for stem in found]

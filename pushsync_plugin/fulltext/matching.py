@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from pushsync_plugin.fulltext.analysis import compounds, is_unspaced, signed_words, stems
 from pushsync_plugin.fulltext.entries import UNSTEMMED_FIELDS
@@ -25,6 +25,7 @@ _PREFIX_WEIGHT = 1.0
 _SLIP_WEIGHT = 0.8
 _SLIP_LENGTHS = range(4, 25)
 _MOST_WITH_SLIPS = 12
+_MOST_TO_JOIN = 5
 _MOST_PARTS = 4
 # Lucene refuses a query with over 1,024 clauses, and each stem is one in each field.
 _MOST_STEMS = 32
@@ -70,7 +71,16 @@ class _Matcher:
     weight: float = 1.0
 
     def wanted(self, typed: Typed) -> tuple[Condition, ...]:
-        return tuple(_any(map(self.piece, choice)) for choice in typed.wanted)
+        ways = {choice: list(map(self.piece, choice)) for choice in typed.wanted}
+        if self.widened and len(typed.pieces) <= _MOST_TO_JOIN:
+            # "web assembly" may be written as one word.
+            for run in dict.fromkeys([*pairwise(typed.wanted), typed.wanted]):
+                pieces = [piece for piece, *others in run if not others]
+                word = "".join(word for piece in pieces for word in piece.words)
+                if len(pieces) == len(run) > 1 and not any(p.field or p.quoted for p in pieces):
+                    for choice in run:
+                        ways[choice] += self.phrase(list(WEIGHTS), [word])
+        return tuple(map(_any, ways.values()))
 
     def phrase(self, fields: list[str], terms: Sequence[str], share: float = 1) -> list[Condition]:
         return [Terms(each, tuple(terms), WEIGHTS[each] * self.weight * share) for each in fields]

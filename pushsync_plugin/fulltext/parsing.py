@@ -10,7 +10,7 @@ MOST_PIECES = 32
 
 _QUOTES = '"“”„«»＂'
 _PIECE = re.compile(
-    rf"""(?P<minus>(?<!\S)[-\u2212](?=[\w{_QUOTES}]))?
+    rf"""(?P<minus>(?<!\S)(?:[-\u2212]|(?<=\s)(?-i:NOT)\s+)(?=[\w{_QUOTES}]))?
     (?:(?P<field>{"|".join(PLACEHOLDERS)}):\s*)?
     (?:[{_QUOTES}](?P<phrase>[^{_QUOTES}]*)[{_QUOTES}]|[{_QUOTES}]?(?P<token>[^\s{_QUOTES}]+))""",
     re.VERBOSE | re.IGNORECASE,

@@ -84,7 +84,7 @@ class EngineConformance(Suite):
             _talk("kyoto", "京都の東"),
             _talk("houses", "Alte Häuser", language="de"),
             _talk("news", "Información", language="es-MX"),
-            _talk("hindi", "हिन्दी भाषा", text="A package for version 2031"),
+            _talk("hindi", "हिन्दी भाषा", text="A package for version 2031 of OpenStreetMap SDKs"),
         )
         cases = {
             "rules": [
@@ -96,11 +96,12 @@ class EngineConformance(Suite):
             "tokyo": ["東京", "物理"],
             "houses": ["haus", "Hauser"],
             "news": ["informaciones", "informacion"],
-            "hindi": ["भाषा", "pacakge", "pakage", "packagge", "peckage"],
+            "hindi": ["भाषा", "pacakge", "pakage", "packagge", "peckage", "sdk", "open street map"],
             "houses tokyo": ["東京 OR haus"],
             "": [
                 *('"policies travel"', "travel nowak", "title:waste", "travel -policy", "pcakgae"),
                 *('travel -"preventing waste"', "person:cern", "navi travel", "2032"),
+                *("travel NOT policy", '"open street" map'),
             ],
         }
         expected = {words: keys for keys, typed in cases.items() for words in typed}
