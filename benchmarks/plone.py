@@ -53,10 +53,10 @@ def measure(scale: float) -> Iterator[Row]:
         ours("use")
         searches = known_talk_searches(talks, each=max(20, int(100 * scale)))
         yield from _quality_rows(ours, plain, searches)
-        yield _search_time_row(ours, searches, size, 1.25)
+        yield from _search_time_rows(ours, searches, size, 1.25)
         yield _freshness_row(ours, max(20, int(200 * scale)))
         size = ours("grow", max(400, int(50_000 * scale)) - len(talks))
-        yield _search_time_row(ours, searches, size, 1)
+        yield from _search_time_rows(ours, searches, size, 1)
 
 
 def _solr_rows(ours, plain, peer, server, size):
@@ -168,18 +168,29 @@ def _quality_rows(ours, plain, searches):
     )
 
 
-def _search_time_row(ours, searches, size, target):
-    """In one process, since with search off only the catalog answers."""
-    words = [search.words for search in searches[:140]]
+def _search_time_rows(ours, searches, size, target):
+    """In one process, since with search off only the catalog answers.
 
-    def milliseconds(switch):
+    Most of a reply's time goes into its items, of which Plone's own search finds fewer.
+    """
+    every = [search.words for search in searches[:140]]
+
+    def lengths(switch):
         ours(switch)
-        return ours("find_all", words) * 1e3 / len(words)
+        return [len(ours("find", words)) for words in every]
 
-    usual, mine = _rounds(partial(milliseconds, "search_off"), partial(milliseconds, "search_on"))
-    detail = f"{_spread(mine, '.1f')} and {_spread(usual, '.1f')} ms"
-    work = f"time of @search among {size:,} pages"
-    return _row(work, "Plone's own", mine, usual, target, False, detail)
+    def milliseconds(switch, searched):
+        ours(switch)
+        return ours("find_all", searched) * 1e3 / len(searched)
+
+    counted = zip(every, lengths("search_off"), lengths("search_on"), strict=True)
+    alike = [words for words, usual, mine in counted if usual == mine]
+    for searched, which in ((every, "all searches"), (alike, "where both list as many items")):
+        sides = (partial(milliseconds, switch, searched) for switch in ("search_off", "search_on"))
+        usual, mine = _rounds(*sides)
+        detail = f"{len(searched)} searches: {_spread(mine, '.1f')} and {_spread(usual, '.1f')} ms"
+        work = f"time of @search among {size:,} pages, {which}"
+        yield _row(work, "Plone's own", mine, usual, target, False, detail)
 
 
 def _freshness_row(ours, edits):

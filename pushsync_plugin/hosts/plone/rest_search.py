@@ -11,9 +11,8 @@ from zExceptions import BadRequest
 
 from pushsync_plugin.fulltext.request import LARGEST_PAGE
 from pushsync_plugin.hosts.plone.catalog import Catalog
-from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.rights import SEES_INACTIVE, visitor_grants
-from pushsync_plugin.hosts.plone.search import viewable
+from pushsync_plugin.hosts.plone.search import host_of, viewable
 from pushsync_plugin.hosts.plone.searchable_text import as_words, text_of
 from pushsync_plugin.hosts.plone.sites import site_of
 from pushsync_plugin.search import SearchRefused, SearchRequest, SearchUnavailable, Visitor, search
@@ -36,7 +35,7 @@ def answering(answer: Callable[..., Any], handler: Any, query: Any = None) -> An
 
     def ask(brains: Any, **request: Any) -> Any:
         keys = [catalog.key_of(brain.getRID()) for brain in brains]
-        return search(PloneHost(site), SearchRequest(keys=keys, **request), visitor)
+        return search(host_of(site), SearchRequest(keys=keys, **request), visitor)
 
     with suppress(SearchUnavailable):
         if facets:

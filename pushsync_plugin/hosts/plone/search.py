@@ -28,6 +28,8 @@ from pushsync_plugin.search.calls import MOST_RANKED_KEYS
 _COMMENT = "Discussion Item"
 _SCORE_SCALE = 1024  # The catalog's scores are whole numbers.
 
+_hosts: dict[tuple[Any, ...], PloneHost] = {}
+
 
 def searching_index(
     search_index: Callable[..., Any], catalog: Any, plan: Any, name: str, query: Any, found: Any
@@ -73,10 +75,16 @@ def viewable(site: Any, keys: Sequence[str]) -> list[str]:
     return [key for key, obj in found.items() if obj is not None and may(View, obj)]
 
 
+def host_of(site: Any) -> PloneHost:
+    """Made once for each site rather than for each search."""
+    place = site._p_oid, site.getPhysicalPath()
+    return _hosts.get(place) or _hosts.setdefault(place, PloneHost(site))
+
+
 class _Engine:
     def __init__(self, site: Any, query: Any) -> None:
         self._site, self._grants = site, _grants_in(query, site)
-        self._host, self._catalog = PloneHost(site), Catalog(site)
+        self._host, self._catalog = host_of(site), Catalog(site)
         # The engine widens a search that finds little, so it has to know where the visitor looks.
         self._folder = self._only_folder(query.get("path"))
 

@@ -10,6 +10,7 @@ from ZPublisher.httpexceptions import HTTPExceptionHandler
 
 from pushsync_plugin.control import enabling
 from pushsync_plugin.hosts.plone.sites import INDEXES
+from pushsync_plugin.search.serving import service_for
 from pushsync_plugin.testing.job import Job
 from tests.hosts.plone.editor import Editor, create_site
 from tests.hosts.plone.instance import ADMIN, Instance
@@ -61,6 +62,7 @@ def editor(installed):
         storage = installed.host.container(site._p_jar)
         enabling.uninstall(installed.host, storage)
         enabling.install(storage)
+    service_for(installed.host).forget()
     shutil.rmtree(installed.host.data_dir, ignore_errors=True)
 
 
