@@ -1,6 +1,7 @@
 """An agent's settings: the ones that all have, and how typed text becomes stored values."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -122,10 +123,16 @@ def hide_secrets(interface: Any, settings: Any, text: str) -> str:
     for name, field in fields_of(interface).items():
         value = getattr(settings, name, None)
         if value and is_secret(field):
-            text = text.replace(value, "[secret]")
+            text = _without(value, text)
         elif value and isinstance(field, Address):
             text = hide_tokens(value, text)
     return text
+
+
+def _without(secret: str, text: str) -> str:
+    # A few letters would be found inside other words, and be given away by that.
+    edge = r"\b" if len(secret) < 4 and secret.isalnum() else ""
+    return re.sub(f"{edge}{re.escape(secret)}{edge}", "[secret]", text)
 
 
 def names_variable(secret: str) -> bool:

@@ -7,6 +7,7 @@ import pytest
 from ZODB import DB
 
 from pushsync_plugin import signals
+from pushsync_plugin.agents.tantivy import TantivyAgent
 from pushsync_plugin.errors import NotEnabled, PushSyncError, UsageError
 from pushsync_plugin.scheduling import housekeeping
 from pushsync_plugin.storage.store import FORMAT
@@ -89,3 +90,16 @@ def test_housekeeping_that_saw_a_disable_leaves_the_next_enable_alone(host, monk
     monkeypatch.setattr(housekeeping, "sequence", disable_and_enable)
     housekeeping.keep_house(host)
     assert host.manager.enabled
+
+
+def test_a_job_that_is_at_work_during_a_disable_leaves_no_file(host, monkeypatch):
+    probe = TantivyAgent.probe
+
+    def disable_and_probe(agent):
+        host.manager.disable()
+        return probe(agent)
+
+    monkeypatch.setattr(TantivyAgent, "probe", disable_and_probe)
+    host.manager.add_agent("search", "tantivy")
+    host.manager.run("search")
+    assert not host.data_dir.exists()

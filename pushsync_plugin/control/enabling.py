@@ -4,7 +4,7 @@ import time
 from collections.abc import MutableMapping
 from typing import Any
 
-from pushsync_plugin.control.removal import Afterwards, files_of
+from pushsync_plugin.cycle.files import Afterwards, files_of
 from pushsync_plugin.cycle.looking.enrichment import leave_enrichers
 from pushsync_plugin.cycle.receiver.version_note import forget_versions
 from pushsync_plugin.errors import NotEnabled

@@ -2,29 +2,24 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing, suppress
 
-from pushsync_plugin.agents.base import AgentContext
 from pushsync_plugin.control import receivers
 from pushsync_plugin.control.status import statuses
-from pushsync_plugin.cycle.agents import build_agent, is_in_a_copy, type_of
+from pushsync_plugin.cycle.agents import build_agent, is_in_a_copy
+from pushsync_plugin.cycle.files import Afterwards, files_of
 from pushsync_plugin.cycle.intake.requests import Distrust, Reconfigure, Retire
 from pushsync_plugin.cycle.looking.admission import Admission
 from pushsync_plugin.cycle.looking.enrichment import leave_enrichers
 from pushsync_plugin.cycle.receiver.upkeep import needs_upkeep
-from pushsync_plugin.cycle.receiver.version_note import forget_note
 from pushsync_plugin.cycle.task import DataSyncTask
 from pushsync_plugin.errors import PushSyncError, ReceiverUnknown
 from pushsync_plugin.host import Host
-from pushsync_plugin.settings import plain_settings
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.opening import open_store, transact
 from pushsync_plugin.storage.session import Session
 from pushsync_plugin.storage.store import Store
-
-Afterwards = Callable[[], None]
-"""Deletes files, so it is called only once the removal has committed."""
 
 _NO_LIMIT = 2**62
 
@@ -62,20 +57,6 @@ def _remove(host: Host, store: Store, agent: StoredAgent) -> Afterwards:
     leave_enrichers(host, store, agent.id)
     store.remove(agent)
     return afterwards
-
-
-def files_of(host: Host, agent: StoredAgent) -> Afterwards:
-    configuration, agent_id = agent.configuration, agent.id
-    agent_type = None if is_in_a_copy(host, agent) else type_of(configuration)
-    context = AgentContext(configuration.successor or agent.name, host.data_dir)
-    stored = configuration.settings
-
-    def delete() -> None:
-        forget_note(host, agent_id)
-        if agent_type:
-            agent_type.discard(plain_settings(agent_type.schema, stored, host.data_dir), context)
-
-    return delete
 
 
 def retire(host: Host, names: Iterable[str], *, wait: bool, closing_down: bool = False) -> None:

@@ -4,9 +4,10 @@ import logging
 import math
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from pushsync_plugin.cycle.agents import build_agent, common_settings, is_held_back
+from pushsync_plugin.cycle.files import delete_files_if_removed
 from pushsync_plugin.cycle.intake.hints import has_news
 from pushsync_plugin.cycle.intake.sequencer import sequence
 from pushsync_plugin.cycle.intake.timers import clock_went_back
@@ -20,6 +21,7 @@ from pushsync_plugin.host import Host
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.runs import Run
+from pushsync_plugin.storage.session import Session
 from pushsync_plugin.storage.store import Store
 from pushsync_plugin.storage.work import Urgency
 
@@ -50,6 +52,7 @@ class DataSyncTask:
         self.name = name
         self._stop = stop or threading.Event()
         self._on_progress = on_progress
+        self._was_at_receiver = False
 
     def run(
         self, *, limit: int | None = None, seconds: float = math.inf, manual: bool = False
@@ -59,26 +62,33 @@ class DataSyncTask:
         It takes no new batch after `limit` records or after so many `seconds`.
         """
         with open_store(self.host) as (session, store):
-            agent = store.agent(self.name)
-            while not self._stop.is_set() and not agent.configuration.removed:
-                if is_held(agent.state.lease, self.host.now()):
-                    if not manual:
-                        break
-                    self._stop.wait(0.05)
-                    session.refresh()
-                    continue
-                sequence(self.host, session, store)
-                if not self._is_due(store, agent, manual):
-                    break
-                job = Job(self.host, session, store, agent, self._stop)
-                run = Cycle(job, limit, seconds, self._on_progress).run(manual)
-                if run is not None:
-                    level = (
-                        logging.WARNING if run.error or run.failed or run.notice else logging.INFO
-                    )
-                    log.log(level if run.noteworthy else logging.DEBUG, "%s: %s", self.name, run)
-                    return run
+            agent, self._was_at_receiver = store.agent(self.name), False
+            try:
+                while self._has_its_turn(session, store, agent, manual):
+                    self._was_at_receiver = True
+                    job = Job(self.host, session, store, agent, self._stop)
+                    if run := Cycle(job, limit, seconds, self._on_progress).run(manual):
+                        log.log(_level_of(run), "%s: %s", self.name, run)
+                        return run
+            finally:
+                if self._was_at_receiver:
+                    with suppress(Exception):  # Indico's storage has gone with a disable.
+                        delete_files_if_removed(self.host, session, agent)
         return Run(self.host.now())
+
+    def _has_its_turn(
+        self, session: Session, store: Store, agent: StoredAgent, manual: bool
+    ) -> bool:
+        """True if the lease is free and there is work."""
+        while not self._stop.is_set() and not agent.configuration.removed:
+            if not is_held(agent.state.lease, self.host.now()):
+                sequence(self.host, session, store)
+                return self._is_due(store, agent, manual)
+            if not manual:
+                break
+            self._stop.wait(0.05)
+            session.refresh()
+        return False
 
     def _is_due(self, store: Store, agent: StoredAgent, manual: bool) -> bool:
         """It only reads, so that a cycle with nothing to do writes nothing."""
@@ -106,7 +116,7 @@ class DataSyncTask:
         if not (probe or state.receipts.tickets.size or state.receipts.problem):
             return False
         if probe:
-            _probed_at[agent.id] = now
+            _probed_at[agent.id], self._was_at_receiver = now, True
         with closing(build_agent(self.host, agent)) as instance:
             found = ask_receiver(self.host, agent, instance, probe=probe)
         return found.is_news(state) or found.calls_for_rebuild(agent, now)
@@ -121,3 +131,9 @@ def _has_work_left(agent: StoredAgent) -> bool:
         or needs_upkeep(state)
         or state.progress.finished_revision != agent.configuration.revision
     )
+
+
+def _level_of(run: Run) -> int:
+    if run.error or run.failed or run.notice:
+        return logging.WARNING
+    return logging.INFO if run.noteworthy else logging.DEBUG

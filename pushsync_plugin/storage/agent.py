@@ -170,8 +170,8 @@ class RunningState(Persistent):
         other.progress.skip_to_version(self.progress.version)
         self.forget_receiver()
         self.lease.revoke()
-        if (seen_at := self.lease.seen_at or 0) > now:
-            other.lease.renew(seen_at, 0)  # Its job must make up for the wrong clock too.
+        # Its job must know the latest time, in case the clock has gone back or will.
+        other.lease.renew(max(now, self.lease.seen_at or now), 0)
 
     @property
     def in_doubt(self) -> InDoubt | None:

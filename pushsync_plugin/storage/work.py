@@ -47,6 +47,8 @@ class Reason(IntFlag):
     """Its own rights changed, so no rule may keep it if it is deleted."""
     RIGHTS_ABOVE = 2048
     """The rights of an ancestor, or those of the agent, changed."""
+    REFILL = 4096
+    """A rebuild's new index needs it."""
 
     AGAIN = LOAD | CAUSED | RETRY
     RESEND = AGAIN | FORCE | DOUBT

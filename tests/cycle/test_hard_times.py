@@ -9,6 +9,7 @@ from ZEO.Exceptions import ServerException
 from ZODB.Connection import Connection
 
 from pushsync_plugin.agents.sqlite import SqliteAgent
+from pushsync_plugin.agents.sqlite import agent as sqlite
 from pushsync_plugin.changes import Unavailable
 from pushsync_plugin.cycle.looking import batch
 from pushsync_plugin.cycle.task import DataSyncTask
@@ -50,6 +51,41 @@ def test_a_rebuild_that_fills_the_disk_is_given_up_for_a_withdrawal(site, rebuil
     site.manager.cancel_rebuild("index")
     site.manager.run("index")
     assert site.manager.status()[0].healthy
+
+
+def test_a_new_index_that_fails_costs_the_live_one_nothing(site, rebuilding):
+    push, at_live = SqliteAgent.push, []
+
+    def push_unless_new(agent, changes):
+        if agent.file.path != rebuilding:
+            return Unavailable("The disk is full.")
+        at_live.extend(change.key for change in changes)
+        return push(agent, changes)
+
+    with patch.object(SqliteAgent, "push", push_unless_new):
+        errors = [site.manager.run("index").error for _ in range(4)]
+    assert any("given up" in error for error in errors)
+    assert (at_live, site.manager.status()[0].backlog) == ([], 0)
+
+
+def test_a_withdrawal_goes_although_there_is_no_room_to_purge_its_words(site):
+    index = add_index(site)
+    site.protect("talk", [])
+    with patch.object(sqlite, "_purge", side_effect=OSError(errno.ENOSPC, "No space left")):
+        site.manager.run("index")
+    assert keys_in(index) == ["event"]
+
+
+def test_a_late_request_is_withdrawn_though_its_key_now_names_a_container(site):
+    receiver = attach(site)
+    receiver.on_push = lambda changes: Unavailable("Timed out.", unanswered=True)
+    site.manager.run("search")
+    receiver.on_push = None
+    site.change("talk", type=None)
+    site.manager.run("search")
+    receiver.records["talk"], site.skew = {}, 61
+    site.manager.run("search")
+    assert list(receiver.records) == ["event"]
 
 
 def test_a_rebuild_can_be_cancelled(site, rebuilding):

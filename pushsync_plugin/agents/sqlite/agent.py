@@ -80,9 +80,9 @@ class SqliteAgent(DataSyncAgent):
                 fresh, outcomes = _sort_out(db, changes)
                 _store(db, fresh)
                 _remember_withdrawals(db, fresh)
-                self._has_words_to_purge = _purge(db)
         except ReceiverError as error:
             return Unavailable(str(error))
+        self._purge_a_little()
         return outcomes
 
     def test(self) -> str:
@@ -100,8 +100,9 @@ class SqliteAgent(DataSyncAgent):
 
     def probe(self) -> Probe:
         with self.file.writing() as db:
-            self._has_words_to_purge = _purge(db)
-            return Probe(*db.execute("SELECT identity, version FROM pushsync").fetchone())
+            found = Probe(*db.execute("SELECT identity, version FROM pushsync").fetchone())
+        self._purge_a_little()
+        return found
 
     def listing(self) -> Iterator[Held]:
         self._mend_words()
@@ -145,10 +146,17 @@ class SqliteAgent(DataSyncAgent):
 
     def close(self) -> None:
         """Finish the purge, now that no change waits, in steps between which searches run."""
+        while self._has_words_to_purge and self.context.may_send():
+            self._purge_a_little()
+
+    def _purge_a_little(self) -> None:
+        """In a transaction of its own, since it needs room that a withdrawal must not wait for."""
+        self._has_words_to_purge = False
         with suppress(ReceiverError):  # The next probe goes on with it.
-            while self._has_words_to_purge and self.context.may_send() and self.file.path.exists():
+            if self.file.path.exists():
                 with self.file.writing() as db:
-                    self._has_words_to_purge = _purge(db)
+                    more = _purge(db)
+                self._has_words_to_purge = more
 
     def _was_rebuilt(self, token: str) -> bool:
         with self.file.reading() as db:

@@ -16,7 +16,7 @@ from pushsync_plugin.storage.work import WHOLE_SITE, Reason, Route, Source, Time
 
 ADOPTION = Route(Urgency.WITHDRAWAL, Source.HOST, WHOLE_SITE, Reason.CAUSED | Reason.DOUBT)
 """Withdraws each key that may not be there, and puts all others in doubt."""
-REFILL = Route(Urgency.EXPORT, Source.HOST, WHOLE_SITE, Reason.LOAD | Reason.RETRY | Reason.FORCE)
+REFILL = Route(Urgency.EXPORT, Source.HOST, WHOLE_SITE, Reason.LOAD | Reason.RETRY | Reason.REFILL)
 """Fills the new index of a rebuild."""
 
 _BY_STORED_NAME: dict[str, type["Request"]] = {}

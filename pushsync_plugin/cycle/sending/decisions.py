@@ -15,6 +15,8 @@ from pushsync_plugin.storage.work import Reason
 class Action(Enum):
     SEND = "send"
     WITHDRAW = "withdraw"
+    COPY = "copy"
+    """The live index has it as it is, so only a rebuild's new index gets it."""
     KEEP = "keep"
     NOTE = "note"
     """Remember it without sending, since the rules want only its later events."""
@@ -31,11 +33,19 @@ class Decision(NamedTuple):
 
 def decide_all(state: RunningState, views: Iterable[View]) -> Iterator[Decision]:
     ledger, failures = state.ledger, state.failures
-    any_failures = failures.size
+    any_failures, is_rebuilding = failures.size, state.rebuild.token is not None
     for view in views:
         entry = ledger.get(view.key)
         failure = failures.get(view.key) if any_failures else None
-        yield Decision(view, entry, decide(view, entry, failure))
+        action = decide(view, entry, failure)
+        if is_rebuilding and action is Action.KEEP and _is_to_be_copied(view, entry):
+            action = Action.COPY
+        yield Decision(view, entry, action)
+
+
+def _is_to_be_copied(view: View, entry: Entry | None) -> bool:
+    is_there = entry is not None and entry.was_sent
+    return is_there and view.verdict is Verdict.WANTED and Reason.REFILL in view.reasons
 
 
 def decide(view: View, entry: Entry | None, failure: FailedRecord | None) -> Action:
@@ -58,7 +68,9 @@ def decide(view: View, entry: Entry | None, failure: FailedRecord | None) -> Act
         case Verdict.GONE if entry and not entry.silent_removal:
             return _withdraw(view, entry)
     if entry is None:
-        may_be_there = Reason.DOUBT in view.reasons and view.verdict is not Verdict.CONTAINER
+        # A container is at the receiver only if its key was once sent as a record's.
+        doubted = Reason.RESEND if view.verdict is Verdict.CONTAINER else Reason.DOUBT
+        may_be_there = doubted in view.reasons
         return Action.WITHDRAW if may_be_there else Action.KEEP
     return _withdraw(view, entry) if entry.was_sent else Action.FORGET
 

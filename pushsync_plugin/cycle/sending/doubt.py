@@ -11,6 +11,7 @@ from pushsync_plugin.storage.agent import InDoubt, RunningState
 from pushsync_plugin.storage.ledger import UNKNOWN, UNSEEN, Entry, State, parent_of
 from pushsync_plugin.storage.work import Reason, Source, Timer, Urgency
 
+_GOING_OUT = (Action.SEND, Action.WITHDRAW, Action.COPY)
 _FAILING = (Verdict.BROKEN, Verdict.UNDECIDED)
 _NOT_TO_BE_SENT = (
     Verdict.GONE,
@@ -31,7 +32,7 @@ def put_in_doubt(
     lineages = set()
     decisions = sorted(decide_all(state, batch.views), key=_withdrawals_first)
     for view, entry, action in decisions:
-        goes_out = action is Action.SEND or action is Action.WITHDRAW
+        goes_out = action in _GOING_OUT
         if goes_out and len(sending.changes) >= room:
             _put_back(state, batch, view, action)
             continue
@@ -46,8 +47,10 @@ def put_in_doubt(
             lineages.add(view.facts.ancestors)
         if goes_out:
             sending.changes.append(_outgoing(view, updated, action))
-            if action is Action.SEND and view.record:
+            if action is not Action.WITHDRAW and view.record:
                 sending.records[view.key] = view.record
+            if action is Action.COPY:
+                sending.copies.add(view.key)
     walked = [each.route.root for each in batch.stretches if each.route.source is Source.LEDGER]
     write_entries(state, entries, lineages, now, walked)
 
@@ -146,7 +149,7 @@ def _outgoing(view: View, entry: Entry | None, action: Action) -> Outgoing:
         known = not view.is_new
     else:
         known = entry.state is State.NOTED or (entry.known and entry.state is not State.KEPT)
-    if action is Action.SEND and facts:
+    if action is not Action.WITHDRAW and facts:
         silent = REMOVED not in view.events
         fingerprints = view.fingerprint, view.rights
         return Outgoing(

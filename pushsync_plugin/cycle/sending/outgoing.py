@@ -59,6 +59,8 @@ class Sending:
     previous_version: int = 0
     changes: list[Outgoing] = field(default_factory=list)
     records: dict[str, Record] = field(default_factory=dict)
+    copies: set[str] = field(default_factory=set)
+    """The keys that go only to a rebuild's new index."""
     problems: list[str] = field(default_factory=list)
     """Why records of the batch could not be loaded."""
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.agents.pushing import push, redact
-from pushsync_plugin.changes import Change, Outcome, Refused, Unavailable
+from pushsync_plugin.changes import DELIVERED, Change, Outcome, Refused, Unavailable
 from pushsync_plugin.cycle.sending.outgoing import Outgoing, Sending
 from pushsync_plugin.errors import RecordError, describe
 from pushsync_plugin.records import Record
@@ -63,8 +63,9 @@ def _push_to_both(
         except Exception as error:
             outcomes[outgoing.key] = Refused(redact(live, describe(error)))
     exposed = {each.key for each in sending.changes if each.old_copy_says_too_much}
-    if changes:
-        outcomes |= push(live, changes, exposed)
+    outcomes |= {each.key: DELIVERED for each in changes if each.key in sending.copies}
+    if for_live := [each for each in changes if each.key not in sending.copies]:
+        outcomes |= push(live, for_live, exposed)
     if rebuilt and (rest := [c for c in changes if not isinstance(outcomes[c.key], Unavailable)]):
         for key, outcome in push(rebuilt, rest, exposed).items():
             if isinstance(outcome, Unavailable):

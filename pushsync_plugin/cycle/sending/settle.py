@@ -62,7 +62,9 @@ def settle(
     for place, outgoing in enumerate(sending.changes):
         key, outcome = outgoing.key, outcomes[outgoing.key]
         if isinstance(outcome, Delivered):
-            entries[key], last_delivered = as_delivered(state, outgoing, outcome, version), outcome
+            if key not in sending.copies:
+                entries[key] = as_delivered(state, outgoing, outcome, version)
+                last_delivered = outcome
         elif isinstance(outcome, Pending):
             if outcome.may_be_cut_off and state.receipts.overdue:
                 outcome = replace(outcome, promised=False)
@@ -73,7 +75,8 @@ def settle(
             tally.refusals.append(outcome.reason)
             continue
         else:
-            entries[key] = _unsure(state, outgoing, State.IN_DOUBT, version, outcome.remote_id)
+            if key not in sending.copies:
+                entries[key] = _unsure(state, outgoing, State.IN_DOUBT, version, outcome.remote_id)
             _put_back(state, sending, place, now)
             if outcome.unanswered:  # Versions are no guard once an index has been rebuilt.
                 state.agenda.set_timer(Timer.SECOND_SEND, key, now + settling_time)
@@ -85,7 +88,9 @@ def settle(
         else:
             tally.withdrawn += 1
 
-    lineages = (each.ancestors for each in sending.changes if each.ancestors and entries[each.key])
+    lineages = (
+        each.ancestors for each in sending.changes if each.ancestors and entries.get(each.key)
+    )
     write_entries(state, entries, lineages, now)
     if last_delivered:
         state.contact.note_delivery(version)
