@@ -44,9 +44,10 @@ class Highlighter:
         self._phrase = re.compile("|".join(self._phrases) or "(?!)")
         # Analysing each word of a long file would be slow, so only likely ones are looked at.
         roots = (*self._words, *(stem.split("_")[2] for stem in self._stems))
-        starts = {re.escape(root[:2]) for root in roots if root}
-        likely = "|".join([*starts, *self._patterns, *self._phrases]) or "(?!)"
-        self._candidate = re.compile(f"(?:(?<![a-z])|(?![a-z]))(?:{likely})")
+        # A stem's last letters may not be the word's, and a compound may be parted anywhere.
+        heads = {root[: max(2, len(root) - 3)] for root in roots if root}
+        starts = (f"{_JOINERS.pattern}?".join(map(re.escape, head)) for head in heads)
+        self._candidate = re.compile("|".join([*starts, *self._patterns, *self._phrases]) or "(?!)")
 
     def marks(self, text: str) -> list[Mark]:
         return list(islice(self._marks(text), _MOST_MARKS))
@@ -62,7 +63,7 @@ class Highlighter:
         if isinstance(leaf, Prefix):
             self._patterns.append(f"{re.escape(leaf.start)}\\w*")
         elif isinstance(leaf, Slip):
-            self._patterns.append(leaf.pattern.replace(".", r"\w"))
+            self._patterns.append("(?<![a-z])(?:{})".format(leaf.pattern.replace(".", r"\w")))
         elif len(leaf.terms) > 1 or is_unspaced(leaf.terms[0]):
             self._phrases.append(r"[\W_]{0,9}".join(map(re.escape, leaf.terms)))
         else:

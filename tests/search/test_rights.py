@@ -138,6 +138,7 @@ def test_an_agent_that_omits_readers_serves_only_public_records(site, host):
     with pytest.raises(UsageError, match="cannot serve restricted records"):
         switch_on(host, "search")
     host.manager.update_agent("search", principal="anonymous")
+    assert site.search("budget", page=2).total == 1
     assert site.found("budget") == ["open"]
     site.sync()
     assert site.found("budget") == site.found("budget", "user:ann") == ["open"]
