@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, redirect_stderr
 from dataclasses import replace
 from http.client import HTTPConnection
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
@@ -118,7 +119,7 @@ def fill_bare_index():
     """The same records, already in memory, into Tantivy alone."""
     records = [replace(each, start=each.start or each.modified) for each in _all_records()]
     with TemporaryDirectory() as folder:
-        return timed(fill_bare, folder, records)
+        return timed(fill_bare, Path(folder, "index"), records, len(records))
 
 
 def post_barely(settings):

@@ -177,7 +177,8 @@ class Ours(Plain):
     def _export(self):
         self.manager.export("site-0")
         run = self.manager.run("site-0")
-        assert not (run.error or run.failed), run
+        assert not run.error, run
+        assert not run.failed, run
 
     def listen(self, listening, hear=Edits.touched):
         Edits.touched = hear if listening else lambda *arguments, **options: None

@@ -30,6 +30,7 @@ GRANTS = [ANONYMOUS, *(f"group:{number}" for number in range(199))]
 WORDS = ("software", "kernel", "security", "open source", "rust compiler", "database performance")
 SEARCHED = ["title", "description", "people", "affiliation", "keywords", "location"]
 REPEATS = 7
+BATCH = TantivyAgent.schema["batch"].default
 
 
 def measure(scale: float) -> Iterator[Row]:
@@ -42,13 +43,17 @@ def measure(scale: float) -> Iterator[Row]:
     yield Row("tantivy: known talks found", "all searches", result.found, 0.97, detail=detail)
     yield Row("tantivy: mean reciprocal rank", "always first", result.reciprocal_rank, 0.9)
 
-    with TemporaryDirectory() as folder, TemporaryDirectory() as bare_folder:
-        making, _ = timed(lambda: sum(1 for _ in large_site(talks, size)))
-        our_time, engine = timed(lambda: fill_ours(Path(folder), large_site(talks, size)))
-        bare_time, bare = timed(lambda: fill_bare(bare_folder, large_site(talks, size)))
-        rate = (bare_time - making) / (our_time - making)
-        detail = f"{size:,} records, {size / (our_time - making):,.0f} a second"
-        yield Row("tantivy: rate of indexing", "bare Tantivy", rate, 0.5, detail=detail)
+    records = list(large_site(talks, size))
+    with TemporaryDirectory() as folder:
+        our_time, engine = timed(lambda: fill_ours(Path(folder), records))
+        same_time, _ = timed(lambda: fill_bare(Path(folder, "batches"), records, BATCH))
+        least_time, bare = timed(lambda: fill_bare(Path(folder, "whole"), records, size))
+        work, rate = (
+            "tantivy: rate of indexing",
+            f"{size:,} records, {size / our_time:,.0f} a second",
+        )
+        yield Row(work, "bare Tantivy, in the same batches", same_time / our_time, 0.5, detail=rate)
+        yield Row(work, "bare Tantivy, with one commit", least_time / our_time, 0.5, detail=rate)
 
         def round_of(search, index):
             return timed(lambda: [search(index, words) for words in WORDS])[0] / len(WORDS)
@@ -89,8 +94,9 @@ def ours(engine, words):
     return Finder(engine, SearchRequest(words=words), visitor).results()
 
 
-def fill_bare(folder, records):
-    """The same fields, stemmed, stored and counted by Tantivy alone, with one commit."""
+def fill_bare(folder, records, batch):
+    """The same fields, stemmed, stored and counted by Tantivy alone, with a commit a batch."""
+    folder.mkdir()
     builder = tantivy.SchemaBuilder()
     for name in SEARCHED:
         builder.add_text_field(name, stored=True, tokenizer_name="en_stem")
@@ -99,9 +105,9 @@ def fill_bare(folder, records):
     for name in FACETS:
         builder.add_text_field(f"by_{name}", fast=True, tokenizer_name="raw", index_option="basic")
     builder.add_date_field("start", stored=True, fast=True)
-    index = tantivy.Index(builder.build(), folder)
+    index = tantivy.Index(builder.build(), str(folder))
     with index.writer() as writer:
-        for record in records:
+        for number, record in enumerate(records, 1):
             counted = {
                 "people": [person.name for person in record.people],
                 "affiliation": [person.affiliation for person in record.people],
@@ -120,6 +126,8 @@ def fill_bare(folder, records):
                 start=record.start,
             )
             writer.add_document(document)
+            if number % batch == 0:
+                writer.commit()
     index.reload()
     return index
 

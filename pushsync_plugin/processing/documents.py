@@ -11,7 +11,7 @@ from bs4.dammit import EncodingDetector, UnicodeDammit
 from office_oxide import Document, OfficeOxideError
 
 from pushsync_plugin.errors import RecordError
-from pushsync_plugin.hosts.html import html_text
+from pushsync_plugin.parsing.html import html_text
 
 MOST_XML = 500_000_000
 MOST_ROWS = 20_000

@@ -6,7 +6,7 @@ from functools import partial
 from cmarkgfm import Options, markdown_to_html_with_extensions
 from indico.util.string import render_markdown
 
-from pushsync_plugin.hosts.html import html_text
+from pushsync_plugin.parsing.html import html_text
 
 HTML, MARKDOWN = 1, 2
 

@@ -30,7 +30,8 @@ def key_for_url(site: Any, catalog: Catalog, url: str) -> str | None:
 
 
 def _key_at(site: Any, catalog: Catalog, path: str) -> str | None:
-    above, views = path, []
+    above = path
+    views: list[str] = []
     while above and not catalog.key_at(above):
         above, _, step = above.rpartition("/")
         views.insert(0, step)

@@ -100,7 +100,7 @@ class Hooks:
 def without_fields(obj: Any, hidden: Mapping[str, Callable[[Any], Any]]) -> Any:
     """A copy, never stored, in which these fields are unset. None if one will not go."""
     base = aq_base(obj)
-    copy = type(base).__new__(type(base))
+    copy = base.__class__.__new__(base.__class__)
     vars(copy).update(_except(base.__getstate__(), hidden))
     vars(copy)["__annotations__"] = _except(vars(base).get("__annotations__", {}), hidden)
     copy = copy.__of__(aq_parent(obj))

@@ -120,7 +120,7 @@ def uid_of(obj: Any) -> str | None:
 def kind_of(obj: Any) -> Hashable:
     """Equal for objects that provide the same interfaces, and quicker than asking for those."""
     base = aq_base(obj)
-    return getattr(base, "portal_type", None), type(base), vars(base).get("__provides__")
+    return getattr(base, "portal_type", None), base.__class__, vars(base).get("__provides__")
 
 
 def path_in(site: Any, physical_path: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from z3c.form.interfaces import IFormLayer
 from zope.component import getMultiAdapter
 from zope.globalrequest import getRequest
 
-from pushsync_plugin.hosts.html import html_text
+from pushsync_plugin.parsing.html import html_text
 
 # Plone reads a paragraph from a copy that only Volto's editor writes, and a table not at all.
 _SLATE_CONTENT = {"slate": "value", "slateTable": "table"}

@@ -92,6 +92,9 @@ class Editor:
             for brain in list(site.portal_catalog.unrestrictedSearchResults(path="/Plone")):
                 if brain.getPath() != "/Plone":  # A broken object cannot remove its own entry.
                     site.portal_catalog.uncatalog_object(brain.getPath())
+            site.manage_delLocalRoles(
+                [name for name, _ in site.get_local_roles() if name != "admin"]
+            )
             for user in list(site.acl_users.source_users.listUserIds()):
                 site.acl_users.userFolderDelUsers([user])
             for group in set(site.acl_users.source_groups.listGroupIds()) - _STOCK_GROUPS:
