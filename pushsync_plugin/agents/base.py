@@ -38,6 +38,8 @@ class AgentContext:
 
     None where the site cannot be called back.
     """
+    is_restricted: bool = False
+    """Whether it may be given records that are not public."""
 
 
 @implementer(IDataSyncAgent)

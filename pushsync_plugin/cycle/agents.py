@@ -8,6 +8,7 @@ from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.cycle.callback_addresses import address_maker
 from pushsync_plugin.errors import AgentUnavailable
 from pushsync_plugin.host import Host
+from pushsync_plugin.records import ANONYMOUS
 from pushsync_plugin.settings import IAgentSettings, plain_settings, resolve_settings
 from pushsync_plugin.storage.agent import Configuration, StoredAgent
 
@@ -31,7 +32,10 @@ def build_agent(
     configuration = stored.configuration
     agent_type = load_agent_type(configuration.type)
     name = configuration.successor or stored.name
-    context = AgentContext(name, host.data_dir, may_send, address_maker(host, stored))
+    is_restricted = configuration.principal != ANONYMOUS
+    context = AgentContext(
+        name, host.data_dir, may_send, address_maker(host, stored), is_restricted
+    )
     settings = resolve_settings(agent_type.schema, configuration.settings, host.data_dir)
     return agent_type(settings, context)
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
@@ -21,10 +21,9 @@ from pushsync_plugin.signals import Hint, Listener
 from pushsync_plugin.storage.capture import gather, post_now
 
 if TYPE_CHECKING:
-    from apscheduler.schedulers.background import BackgroundScheduler
-
     from pushsync_plugin.admin import Fragment
     from pushsync_plugin.scheduling.scheduler import Scheduler
+    from pushsync_plugin.scheduling.watchdog import Watchdog
     from pushsync_plugin.search import Results
 
 
@@ -103,16 +102,11 @@ class FlaskHost(Host):
         scheduler.start()
         return scheduler
 
-    def start_watchdog(self) -> "BackgroundScheduler":
+    def start_watchdog(self) -> "Watchdog":
         """Send notices from this process too, so that one goes out when no worker is left."""
-        from apscheduler.schedulers.background import BackgroundScheduler
+        from pushsync_plugin.scheduling.watchdog import Watchdog
 
-        from pushsync_plugin.control.monitoring import notices
-
-        watchdog = BackgroundScheduler(timezone=UTC)
-        watchdog.add_job(
-            notices.check, "interval", [self], seconds=60, next_run_time=datetime.now(UTC)
-        )
+        watchdog = Watchdog(self)
         watchdog.start()
         return watchdog
 

@@ -28,6 +28,13 @@ def test_a_deleted_file_is_refilled(host, file):
     assert found_after_a_cycle(host) == ["a", "b"]
 
 
+def test_other_accounts_cannot_read_a_restricted_agents_file(host, file):
+    host.manager.add_agent("staff", "sqlite", principal="everything")
+    host.manager.run("staff")
+    assert not file.with_stem("staff").stat().st_mode & 0o007
+    assert file.stat().st_mode & 0o004
+
+
 def test_an_old_copy_of_the_file_is_brought_up_to_date(host, file):
     backup = file.read_bytes()
     host.protect("a", ["group:staff"])

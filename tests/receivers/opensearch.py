@@ -47,6 +47,10 @@ class OpenSearch(JavaServer):
     def indexes(self, pattern):
         return list(self.call("GET", pattern))
 
+    def exists(self, name):
+        """An index is made a moment before the alias that leads to it."""
+        return bool(self.indexes(f"{name}?ignore_unavailable=true"))
+
     def drop(self, name):
         """Delete the index that a name leads to."""
         self.call("DELETE", ",".join(self.indexes(name)))

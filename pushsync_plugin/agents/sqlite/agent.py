@@ -55,7 +55,8 @@ class SqliteAgent(DataSyncAgent):
 
     def __init__(self, settings: ISqliteSettings, context: AgentContext) -> None:
         super().__init__(settings, context)
-        self.file = IndexFile(_path_of(settings, context), context.name, settings.timeout)
+        path = _path_of(settings, context)
+        self.file = IndexFile(path, context.name, settings.timeout, context.is_restricted)
         self._has_words_to_purge = False
 
     @classmethod

@@ -80,6 +80,7 @@ class IndexFile:
     path: Path
     agent: str
     timeout: float
+    is_restricted: bool
     rebuild: str = ""
 
     @contextmanager
@@ -89,7 +90,7 @@ class IndexFile:
             if not self.path.exists():
                 yield None
                 return
-            with self._connect("rw") as db:
+            with self._connect() as db:
                 db.execute("BEGIN")
                 yield db if self._is_set_up(db) else None
 
@@ -97,8 +98,7 @@ class IndexFile:
     def writing(self) -> Iterator[sqlite3.Connection]:
         """One transaction, in an index that is created if need be."""
         with self._explained():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self._connect("rwc") as db:
+            with self._create_and_connect() as db:
                 db.execute("PRAGMA secure_delete = ON")
                 db.execute("PRAGMA temp_store = MEMORY")
                 db.execute("PRAGMA cache_size = -64000")
@@ -118,11 +118,17 @@ class IndexFile:
             if status == sqlite3.SQLITE_BUSY:
                 raise ReceiverError(f"Cannot use {self.path}: database is locked.")
 
-        with self._explained(), self._connect("rwc") as db:
+        with self._explained(), self._create_and_connect() as db:
             source.backup(db, progress=give_up_if_locked)
 
-    def _connect(self, mode: str) -> closing[sqlite3.Connection]:
-        uri = f"{self.path.absolute().as_uri()}?mode={mode}"
+    def _create_and_connect(self) -> closing[sqlite3.Connection]:
+        if not self.path.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.touch(0o640 if self.is_restricted else 0o644)  # Its journal gets the same.
+        return self._connect()
+
+    def _connect(self) -> closing[sqlite3.Connection]:
+        uri = f"{self.path.absolute().as_uri()}?mode=rw"
         return closing(sqlite3.connect(uri, self.timeout, isolation_level=None, uri=True))
 
     def _is_set_up(self, db: sqlite3.Connection) -> bool:

@@ -215,6 +215,7 @@ def test_an_audit_notices_that_indico_has_changed_its_rules(job, event, monkeypa
 def test_an_omitted_location_is_not_sent_in_parts(job, edit, event):
     with edit():
         get(event).location_data = {
+            "inheriting": False,
             "venue_name": "Bunker",
             "room_name": "Bunker",
             "address": "Bunker",

@@ -88,7 +88,7 @@ def test_opensearch_follows_a_manager_at_work_and_no_trace_is_left(
 
         def finds(public, reviewers):
             def held(index):
-                records = engine.search(index).values() if engine.indexes(f"{index}*") else ()
+                records = engine.search(index).values() if engine.exists(index) else ()
                 return sorted(record["url"].removeprefix(f"{site}/") for record in records)
 
             eventually(lambda: (held("public"), held("reviewers")), (public, reviewers))

@@ -29,22 +29,22 @@ def test_the_first_page_leads_to_a_search_that_works(instance):
     (instance.home / "pushsync").symlink_to(ROOT)
     ini, port = instance.home / "etc/zope.ini", str(free_port())
     ini.write_text(ini.read_text().replace("8080", port))
-    # This environment has the package already, so pip only works out what it would install.
-    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "PIP_DRY_RUN": "1"}
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
     shell = {"cwd": instance.home, "env": environment}
 
     def run(commands, check=True):
         command = ["bash", "-ec", commands.replace("8080", port)]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=check, **shell)
 
-    assert "Would install pushsync" in run(install).stdout
+    # This environment has the package already, so pip only works out what it would install.
+    assert "Would install pushsync" in run(f"{install.strip()} --dry-run").stdout
     assert 'Added the agent "search"' in run(switch_on).stdout
     with instance.process("bash", "-c", f"exec {start}", **shell):
         eventually(lambda: run(search, check=False).returncode, 0, within=120)
         site = f"http://127.0.0.1:{port}/Plone"
         rest(site, "POST", "", **{"@type": "Document", "title": "Travel policies"})
         rest(site, "POST", "travel-policies/@workflow/publish")
-        eventually(lambda: json.loads(run(search).stdout)["items_total"], 1)
+        eventually(lambda: json.loads(run(search).stdout)["total"], 1)
 
 
 def test_the_examples_for_add_ons_work(editor, job):
