@@ -2,22 +2,15 @@
 
 import os
 import random
-import re
 import socket
 import struct
-import subprocess
-import sys
 import time
-from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import median, quantiles
-from tempfile import TemporaryDirectory
 
-import requests
-
-from benchmarks._sites import Sink, fill, programme
+from benchmarks._running import running_site, wait_until
+from benchmarks._sites import Sink, programme
 from benchmarks.table import Row
-from pushsync_plugin.demo.host import open_host
 from pushsync_plugin.search import search_state
 
 IDLE_AGENTS = 20
@@ -26,10 +19,15 @@ IDLE_SPELLS = 3
 
 def measure(scale):
     size, edits = max(1000, int(20_000 * scale)), max(30, int(300 * scale))
-    with _running_site(size) as (host, process, edit), Sink() as sink:
+    with running_site(programme(size)) as site, Sink() as sink:
+        host = site.host
+
+        def edit(title):
+            site.call("PUT", "/api/objects/e0.0", json={"type": "contribution", "title": title})
+
         host.manager.add_agent("hook", "webhook", settings={"url": sink.url}, from_now=True)
-        _wait_until(lambda: search_state(host).serving and host.search("").total >= size)
-        _let_jobs_finish(host)
+        wait_until(lambda: search_state(host).serving and host.search("").total >= size)
+        site.let_jobs_finish()
 
         def until_received():
             return sink.wait_for_mark(lambda: edit(f"MARKED {time.time()}"))
@@ -38,58 +36,21 @@ def measure(scale):
             word = f"w{time.time_ns()}"
             edit(word)
             committed = time.monotonic()
-            _wait_until(lambda: _is_in_index(host, word))
+            wait_until(lambda: _is_in_index(host, word))
             return time.monotonic() - committed
 
         yield _delay("From an edit to a receiver", until_received, edits)
         yield _delay("From an edit to being found", until_found, edits)
         for number in range(IDLE_AGENTS - len(host.manager.agent_names())):
             host.manager.add_agent(f"idle{number}", "sqlite", from_now=True)
-        _let_jobs_finish(host)
-        yield from _idle(host, [process.pid, _server_pid(host)], max(5, 60 * scale))
-
-
-@contextmanager
-def _running_site(size):
-    with TemporaryDirectory() as folder:
-        fill(folder, programme(size))
-        command = [sys.executable, "-m", "pushsync_plugin", "demo", "--dir", folder, "--port=0"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                url = re.search(r"http://\S+", process.stdout.readline())[0]
-                login = {"Authorization": f"Bearer {Path(folder, 'token').read_text()}"}
-
-                def edit(title):
-                    talk = {"type": "contribution", "title": title}
-                    reply = requests.put(f"{url}/api/objects/e0.0", json=talk, headers=login)
-                    reply.raise_for_status()
-
-                with closing(open_host(folder)) as host:
-                    yield host, process, edit
-            finally:
-                process.terminate()
+        site.let_jobs_finish()
+        yield from _idle(host, [site.pid, _server_pid(host)], max(5, 60 * scale))
 
 
 def _is_in_index(host, word):
     results = host.search(f'"{word}"')  # A phrase is not widened to the word of the last edit.
     assert results.fallback is None, results.fallback
     return results.total
-
-
-def _wait_until(condition):
-    deadline = time.monotonic() + 600
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def _let_jobs_finish(host):
-    """Return after the first three seconds in which nothing is written."""
-    data, size = host.folder / "Data.fs", None
-    for _ in range(100):
-        if size == (size := data.stat().st_size):
-            return
-        time.sleep(3)
 
 
 def _delay(work, one_edit, edits):

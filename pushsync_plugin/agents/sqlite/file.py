@@ -97,19 +97,18 @@ class IndexFile:
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """One transaction, in an index that is created if need be."""
-        with self._explained():
-            with self._create_and_connect() as db:
-                db.execute("PRAGMA secure_delete = ON")
-                db.execute("PRAGMA temp_store = MEMORY")
-                db.execute("PRAGMA cache_size = -64000")
-                db.execute("BEGIN IMMEDIATE")
-                if not self._is_set_up(db):
-                    self._set_up(db)
-                elif _layout_of(db) == 1:
-                    for statement in _FROM_LAYOUT_1:
-                        db.execute(statement)
-                yield db
-                db.execute("COMMIT")
+        with self._explained(), self._create_and_connect() as db:
+            db.execute("PRAGMA secure_delete = ON")
+            db.execute("PRAGMA temp_store = MEMORY")
+            db.execute("PRAGMA cache_size = -64000")
+            db.execute("BEGIN IMMEDIATE")
+            if not self._is_set_up(db):
+                self._set_up(db)
+            elif _layout_of(db) == 1:
+                for statement in _FROM_LAYOUT_1:
+                    db.execute(statement)
+            yield db
+            db.execute("COMMIT")
 
     def overwrite_with(self, source: sqlite3.Connection) -> None:
         """In one transaction. Renaming a file would strand readers that have this one open."""
