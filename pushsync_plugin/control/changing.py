@@ -142,7 +142,7 @@ def pause(host: Host, store: Store, name: str) -> None:
 def resume(host: Host, store: Store, name: str, word: Word) -> None:
     agent, now = store.agent(name), host.now()
     configuration = agent.configuration
-    if configuration.loaded and word == Word() and not receivers.can_probe(configuration):
+    if configuration.loaded and word == Word() and receivers.is_unknown(configuration):
         raise ReceiverUnknown(
             f'"{name}" was loaded from a file, and does not know what its receiver holds. Resume '
             "it with --empty if the receiver is empty, or with --adopt to take over its records."

@@ -25,6 +25,12 @@ def can_probe(configuration: Configuration) -> bool:
     return agent_type is not None and agent_type.can_probe()
 
 
+def is_unknown(configuration: Configuration) -> bool:
+    """Whether only the user can say what its receiver holds."""
+    agent_type = type_of(configuration)
+    return agent_type is None or not (agent_type.can_probe() or agent_type.stays_in_site)
+
+
 def agents_at(host: Host, store: Store, destination: Path | str | None) -> list[StoredAgent]:
     return [
         agent

@@ -71,16 +71,24 @@ def _limits_of(manager: DataSyncAgentManager, name: str) -> Iterator[str]:
     with open_store(manager.host) as (_, store):
         if problem := unfitness(store.agent(name)):
             raise UsageError(problem)
-        paused = store.agent(name).configuration.paused
     if described.principal != EVERYTHING:
         yield f'"{name}" reads as {described.principal}, so nothing else will be found.'
-    if paused:
+    if described.from_now:
+        yield (
+            f'"{name}" started from now, so older records are found only after '
+            f'"pushsync export {name}".'
+        )
+    if any(described.settings.get(scope) for scope in ("under", "outside", "rules")):
+        yield f'"{name}" covers only a part of the site, so nothing else will be found.'
+    if described.paused:
         yield f'"{name}" is paused, so its index takes no changes until you resume it.'
 
 
 def _add_extraction(manager: DataSyncAgentManager) -> Iterator[str]:
     names = manager.agent_names()
-    if any(_extracts_text(manager, name) for name in names):
+    if chains := [name for name in names if _extracts_text(manager, name)]:
+        if all(manager.describe(name).paused for name in chains):
+            yield f'"{chains[0]}" is paused, so the text of new files is not found yet.'
         return
     choices = (f"extract-{number}" if number > 1 else "extract" for number in count(1))
     name = next(choice for choice in choices if choice not in map(str.lower, names))

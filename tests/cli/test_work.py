@@ -113,7 +113,7 @@ def test_a_mass_deletion_that_a_sweep_finds_waits_for_confirm(host, pushsync, re
 
 def test_restored_sends_everything_again_and_says_what_may_remain(pushsync, receiver):
     receiver.records["talk"] = {"title": "From after the backup"}
-    assert "--new-receiver" in pushsync("restored").stdout
+    assert "--empty" in pushsync("restored").stdout
     pushsync("run")
     assert receiver.records["talk"]["title"] == "talk"
 

@@ -31,6 +31,27 @@ def test_one_command_gives_a_site_search(pushsync, host):
     assert host.manager.agent_names() == ["extract", "search"]
 
 
+def test_switching_on_says_what_will_not_be_found(pushsync):
+    assert "found" not in pushsync("search on").output
+    pushsync("agent pause extract")
+    assert '"extract" is paused' in pushsync("search on").output
+    pushsync("agent add late tantivy --as everything --from-now")
+    assert '"pushsync export late"' in pushsync("search on late").output
+    pushsync("agent add part tantivy --as everything --set under=open")
+    assert "only a part of the site" in pushsync("search on part").output
+
+
+def test_its_agents_resume_unasked_after_they_were_saved_and_loaded(pushsync, host, tmp_path):
+    pushsync("search on")
+    pushsync(f"agent save {tmp_path}/agents.json")
+    pushsync("disable --yes")
+    pushsync("enable")
+    pushsync(f"agent load {tmp_path}/agents.json")
+    for name in ("search", "extract"):
+        pushsync(f"agent resume {name}")
+        assert not host.manager.describe(name).paused
+
+
 def test_mistakes_are_named_and_change_nothing(pushsync, host):
     pushsync("agent add search sqlite")
     assert "cannot be searched" in pushsync("search on", exits=2).output

@@ -19,7 +19,7 @@ from pushsync_plugin.storage.agent import RunningState, StoredAgent
 STRAYS_REMAIN = (
     "A receiver that cannot be listed, such as a webhook, may still hold records that were made "
     "after the backup. To remove them, empty it and run "
-    '"pushsync agent set NAME --new-receiver --empty".'
+    '"pushsync agent set NAME --empty".'
 )
 _OUTDATED_INDEX_IS_TRIED_EVERY = 3600.0
 
