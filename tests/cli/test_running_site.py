@@ -120,7 +120,7 @@ def test_disabling_empties_adopted_indexes_whose_agents_have_not_run(site, tmp_p
 def test_a_change_of_path_empties_the_old_index(site, index, tmp_path):
     new = tmp_path / "new.sqlite"
     site.run(f"agent add index sqlite --path {index}", "run")
-    assert "withdrawn from the old one" in site.run(f"agent set index --path {new}")
+    assert "withdrawn from the old receiver" in site.run(f"agent set index --path {new}")
     site.run("run")
     assert (keys_in(index), keys_in(new)) == (set(), PUBLIC)
 
