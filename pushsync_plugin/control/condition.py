@@ -34,6 +34,7 @@ class Condition:
     overdue: bool
     rival: str | None
     """An agent that sends to the same receiver."""
+    serves_search: bool
     fallback: str | None
     """Why the site's own search has had to step in for this agent."""
     closing: bool
@@ -116,6 +117,8 @@ class Condition:
             sentence = (
                 "Paused. Changes are kept, and nothing is sent or withdrawn until it resumes."
             )
+            if self.serves_search:
+                sentence += " Visitors' searches do not follow edits meanwhile."
             yield Finding("paused", "pause", sentence)
         if configuration.retiring:
             end = "pushsync is disabled" if self.closing else "the agent is removed"

@@ -96,6 +96,7 @@ class _Site:
             running,
             overdue,
             rival=self._rivals.get(agent.name),
+            serves_search=self._search.agent == agent.name,
             fallback=None if filling else fallback,
             closing=self._store.closing,
         ).findings()

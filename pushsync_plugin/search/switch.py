@@ -32,6 +32,11 @@ def switch_on(host: Host, agent: str | None = None) -> list[str]:
     sentences += _limits_of(manager, name)
     if agent is None:
         sentences += _add_extraction(manager)
+        sentences += (
+            f'"{other}" can search too. To use it instead, run "pushsync search on {other}".'
+            for other in names
+            if other != name and can_search(manager.describe(other).type)
+        )
     _point_at(host, name)
     return [*sentences, search_state(host).sentence]
 

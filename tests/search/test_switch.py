@@ -39,6 +39,10 @@ def test_switching_on_says_what_will_not_be_found(pushsync):
     assert '"pushsync export late"' in pushsync("search on late").output
     pushsync("agent add part tantivy --as everything --set under=open")
     assert "only a part of the site" in pushsync("search on part").output
+    assert '"pushsync search on part"' in pushsync("search on").output
+    pushsync("agent pause search")
+    assert "Visitors' searches do not follow edits" in pushsync("status search").output
+    assert "Visitors" not in pushsync("status extract").output
 
 
 def test_its_agents_resume_unasked_after_they_were_saved_and_loaded(pushsync, host, tmp_path):
