@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-# What the main environment installs. The files in make/ add their extras and suites.
+# The files in make/ add their extras, suites and environments.
 EXTRAS := dev
 SUITES := test-outside
+ENVIRONMENTS := $(VENV)
 # Indico and Plone have environments of their own, and so suites of their own.
 PYTEST := $(BIN)/pytest --ignore tests/hosts/indico --ignore tests/hosts/plone
 
@@ -36,7 +37,9 @@ test: lint
 test-outside: $(VENV)/installed
 	$(PYTEST) -q -m outside
 
-test-all: $(SUITES)
+# The suites often wait for their servers, so two run at once. Their installers must not.
+test-all: $(ENVIRONMENTS:%=%/installed)
+	$(MAKE) --jobs=2 --no-print-directory $(SUITES)
 
 test-long: $(VENV)/installed
 	PUSHSYNC_EXAMPLES=3000 $(PYTEST) -q tests/promise/test_machine.py -k any_history

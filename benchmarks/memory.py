@@ -1,9 +1,12 @@
 """The most memory that an export of 1 MB records takes, with each agent in a process of its own."""
 
+import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, nullcontext
 from itertools import cycle, islice
+from pathlib import Path
 
 from benchmarks._sites import Sink, programme, sample_site
 from benchmarks.table import Row
@@ -37,12 +40,23 @@ def measure(scale, agent_types=None):
         for name in agent_types or agent_type_names():
             with receivers[name]() as settings:
                 host.manager.add_agent(name, name, settings=settings)
-                command = [sys.executable, "-c", _EXPORT, host.folder, name]
-                sent, peak = map(float, subprocess.check_output(command).split())
+                sent, peak, own = _export(host, name)
                 assert sent >= count, f"{name} sent only {sent:g} records."
                 host.manager.remove_agent(name)
             work = f"{name}: megabytes of memory for an export"
-            yield Row(work, "", peak, MOST_MEGABYTES, False, f"{count} records of 1 MB")
+            detail = f"{count} records of 1 MB; {own:.0f} MB without files that are mapped"
+            yield Row(work, "", peak, MOST_MEGABYTES, False, detail)
+
+
+def _export(host, name):
+    """How many were sent, and the peak in megabytes with and without mapped files."""
+    command, own = [sys.executable, "-c", _EXPORT, host.folder, name], 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            own = max([own, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
+            time.sleep(0.02)
+        return *map(float, process.stdout.read().split()), own * 1024 / 1e6
 
 
 def _add_long_talks(host, count):

@@ -3,11 +3,12 @@ INDICO_VENV := .venv-indico
 PYTHON312 ?= $(firstword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.12.*/bin/python) python3.12)
 INDICO_PACKAGES := postgresql redis-server libpq-dev libldap-dev libsasl2-dev chromium
 SUITES += test-indico
+ENVIRONMENTS += $(INDICO_VENV)
 
 .PHONY: test-indico
 
 $(INDICO_VENV)/installed: setup.py make/indico.mk
-	dpkg -s $(INDICO_PACKAGES) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qqy $(INDICO_PACKAGES); }
+	dpkg -s $(INDICO_PACKAGES) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qqy --no-install-recommends $(INDICO_PACKAGES); }
 	test -x $(INDICO_VENV)/bin/python || $(PYTHON312) -m venv $(INDICO_VENV)
 	$(INDICO_VENV)/bin/pip install --quiet uv
 	$(INDICO_VENV)/bin/uv pip install --quiet --compile-bytecode --python $(INDICO_VENV) \

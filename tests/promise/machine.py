@@ -42,6 +42,8 @@ EDITS = st.one_of(
     st.tuples(st.just("staff"), st.sampled_from([(), None, ("u",), ("v",)])),
 )
 RULES = st.sampled_from(["", "", "added changed"])
+# Into larger numbers Hypothesis mixes constants of whatever is imported, so runs would differ.
+SEEDS = st.tuples(st.integers(0, 99), st.integers(0, 99))
 STEPS = st.integers(0, 6)
 RECEIVER_FAULTS = st.sampled_from([None, None, "down", "reply lost", "lands late", "raises"])
 
@@ -213,10 +215,10 @@ class Promise(RuleBasedStateMachine):
         self.commit(edits)
         self.run_cycle(limit, fault, crash, meanwhile, manual)
 
-    @rule(seed=st.integers())
+    @rule(seed=SEEDS)
     def a_fault_between_two_edits_of_one_record(self, seed):
         """Chance alone would seldom bring these together, and check before more heals them."""
-        random = Random(seed)
+        random = Random(str(seed))
         key = random.choice(sorted(self.receiver.records) or "a")
         fault = random.choice(["down", "reply lost", "lands late", "refusal", "crash", "crash"])
         self.apply(("retitle", key))

@@ -3,23 +3,38 @@
 import fcntl
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-_SERVICES = Path(__file__).parents[2] / ".services"
+SERVICES = Path(__file__).parents[2] / ".services"
+
+
+@contextmanager
+def sole_installer():
+    """Suites run side by side, and apt serves one at a time."""
+    SERVICES.mkdir(exist_ok=True)
+    with (SERVICES / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def install(*packages):
+    """In the ordinary way, if any of them is missing."""
+    query = ["dpkg-query", "-Wf${db:Status-Status} ", *packages]
+    with sole_installer():
+        states = subprocess.run(query, capture_output=True, check=False).stdout.split()
+        if states != [b"installed"] * len(packages):
+            _apt(SERVICES, "update")
+            _apt(SERVICES, "install", "--no-install-recommends", *packages)
 
 
 def unpack(package, needs):
-    """The root of the package's files. What it `needs` is installed in the ordinary way."""
-    root = _SERVICES / package
-    root.mkdir(parents=True, exist_ok=True)
-    with (root / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        states = subprocess.run(["dpkg-query", "-Wf${db:Status-Status} ", *needs], **_QUIETLY)
-        if states.stdout.split() != [b"installed"] * len(needs):
-            _apt(root, "update")
-            _apt(root, "install", "--no-install-recommends", *needs)
+    """The root of the package's files. What it `needs` is installed."""
+    install(*needs)
+    root = SERVICES / package
+    with sole_installer():
         if not (root / "unpacked").exists():
+            root.mkdir(exist_ok=True)
             _apt(root, "update")
             _apt(root, "download", package)
             subprocess.run(["dpkg-deb", "-x", max(root.glob("*.deb")), root], check=True)
@@ -33,9 +48,6 @@ def free_ports(count):
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
         ]
         return [server.getsockname()[1] for server in servers]
-
-
-_QUIETLY = {"capture_output": True, "check": False}
 
 
 def _apt(folder, *arguments):

@@ -1,6 +1,5 @@
 """What the search servers share: they come from conda-forge, and run on Debian's Java."""
 
-import fcntl
 import json
 import os
 import pwd
@@ -12,19 +11,15 @@ import time
 from http.client import HTTPConnection
 from pathlib import Path
 
-_SERVICES = Path(__file__).parents[2] / ".services"
+from tests.receivers import debian
 
 
 def install(package, version):
     """The folder of the package's own files."""
-    prefix = _SERVICES / f"{package}-{version}"
-    _SERVICES.mkdir(exist_ok=True)
-    with (_SERVICES / "java.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not shutil.which("java"):
-            apt = ["apt-get", "-qy", "-o", "DPkg::Lock::Timeout=300"]
-            subprocess.run([*apt, "update"], check=True)
-            subprocess.run([*apt, "install", "default-jre-headless"], check=True)
+    prefix = debian.SERVICES / f"{package}-{version}"
+    if not shutil.which("java"):
+        debian.install("default-jre-headless")
+    with debian.sole_installer():
         if not (prefix / "libexec" / package).exists():
             # Given by address, it comes without its JDK, which conda-forge lacks on Arm.
             search = ["micromamba", "search", "--json", "-c", "conda-forge", f"{package}={version}"]

@@ -1,8 +1,6 @@
 """The sample site, and Debian's Chromium to visit it with."""
 
-import os
 import shutil
-import subprocess
 import threading
 
 import pytest
@@ -12,6 +10,7 @@ from ZODB import DB
 from ZODB.FileStorage import FileStorage
 
 from pushsync_plugin.demo.app import create_app
+from tests.receivers import debian
 from tests.receivers.webhook import WebhookReceiver
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -26,9 +25,7 @@ ENTRIES = [
 @pytest.fixture(scope="module")
 def browser():
     if not shutil.which("chromium"):
-        apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
-        subprocess.run([*apt, "update", "-qq"], check=True)
-        subprocess.run([*apt, "install", "-qqy", "--no-install-recommends", "chromium"], check=True)
+        debian.install("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)

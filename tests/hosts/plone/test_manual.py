@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def blocks(page, language):
 @pytest.mark.outside
 def test_the_first_page_leads_to_a_search_that_works(instance):
     install, switch_on, start, search = blocks("plone.md", "sh")[:4]
-    (instance.home / "pushsync").symlink_to(ROOT)
+    shutil.copytree(ROOT, instance.home / "pushsync", ignore=shutil.ignore_patterns(".*"))
     ini, port = instance.home / "etc/zope.ini", str(free_port())
     ini.write_text(ini.read_text().replace("8080", port))
     environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}

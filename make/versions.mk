@@ -1,6 +1,7 @@
 # The quick tests once more: on the newest Python, and with the lowest versions that setup.py allows.
 PYTHON313 ?= $(firstword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.13.*/bin/python) python3.13)
 SUITES += test-compat
+ENVIRONMENTS += .venv-newest .venv-lowest
 
 .PHONY: test-compat test-newest test-lowest
 
@@ -8,12 +9,12 @@ SUITES += test-compat
 USER_EXTRAS = $(subst $(empty) ,$(comma),$(filter-out dev,$(EXTRAS)))
 UV_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)
 
-.venv-newest/installed: .venv/installed make/compat.mk
+.venv-newest/installed: .venv/installed make/versions.mk
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON313) $(@D)
 	$(UV_INSTALL) --editable ".[dev,$(USER_EXTRAS)]"
 	touch $@
 
-.venv-lowest/installed: .venv/installed make/compat.mk
+.venv-lowest/installed: .venv/installed make/versions.mk
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct setup.py \
 		$(addprefix --extra=,$(filter-out dev,$(EXTRAS))) --output-file $(@D)/lowest.txt
