@@ -37,14 +37,21 @@ class SearchPage:
             outcomes.append(measure(on))
         return outcomes
 
-    def seconds_for(self, words):
+    def seconds_for(self, words, own_is_slow=False):
+        """If Indico's own search takes minutes, it has one round and no warm-up."""
+
         def one_round(on):
             began = time.perf_counter()
             answers = [self.ask(each) for each in words]
             assert all(each["results"] and (each["total"] > 0) == on for each in answers)
             return (time.perf_counter() - began) / len(words)
 
-        return [*zip(*self.with_both(lambda on: rounds(lambda: one_round(on))), strict=True)]
+        def all_rounds(on):
+            if own_is_slow and not on:
+                return [one_round(on)] * REPEATS
+            return rounds(lambda: one_round(on))
+
+        return [*zip(*self.with_both(all_rounds), strict=True)]
 
 
 def searching(postgres, scale):
@@ -66,7 +73,7 @@ def searching(postgres, scale):
         site.add_events(events * (RECORDS - TALKS) // TALKS)
         site.do(side.fill_index)
         [(talks,)] = installation.sql("SELECT count(*) FROM events.contributions")
-        yield speed(f"a common word among {talks:,} talks", page.seconds_for(COMMON_WORDS), 5)
+        yield speed(f"a common word among {talks:,} talks", page.seconds_for(COMMON_WORDS * 4), 5)
         yield from freshness(site, page, scale)
 
         # Indico's own search begins with the newest.
@@ -75,7 +82,8 @@ def searching(postgres, scale):
             f" FROM events.contributions WHERE id = {talks // 10}); ANALYZE events.events"
         )
         site.do(side.fill_index)
-        yield speed("the same, with nine tenths protected", page.seconds_for(COMMON_WORDS[:1]), 200)
+        seconds = page.seconds_for(COMMON_WORDS[:1], own_is_slow=True)
+        yield speed("the same, with nine tenths protected", seconds, 200)
 
 
 def speed(work, seconds, target):

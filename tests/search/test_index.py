@@ -156,12 +156,12 @@ def test_a_record_with_a_field_of_the_wrong_type_fails_alone(tmp_path):
 def test_totals_are_exact_where_each_segment_has_many_values(tmp_path):
     with agent_in(tmp_path) as agent:
         push(agent, *"abcde", keywords=("wanted",))
-        push(agent, "f", "g", keywords=tuple(map(str, range(300))))
+        push(agent, "f", "g", keywords=tuple(map(str, range(1500))))
         records = [
             Record(
                 key,
                 "talk",
-                keywords=("wanted",) if key == "h" else tuple(map(str, range(300, 600))),
+                keywords=("wanted",) if key == "h" else tuple(map(str, range(1500, 3000))),
             )
             for key in "hij"
         ]

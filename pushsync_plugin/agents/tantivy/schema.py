@@ -30,7 +30,7 @@ def schema() -> Schema:
     for name in entries.TEXT_FIELDS:
         builder.add_text_field(name, tokenizer_name="whitespace")
     for name in entries.VALUE_FIELDS:
-        counted = name in entries.COUNTED_FIELDS
+        counted = name in entries.COUNTED_FIELDS and name != "facet_extra"  # See counting.py.
         builder.add_text_field(name, fast=counted, tokenizer_name="raw", index_option="basic")
     builder.add_integer_field(entries.DATE_FIELD, fast=True)
     builder.add_unsigned_field(KEY_NUMBER, fast=True)

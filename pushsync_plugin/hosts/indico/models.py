@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 from flask_multipass import MultipassException
 from indico.core.db import db
 from indico.modules.events.contributions import contribution_settings
 from indico.modules.events.models.events import EventType
+from sqlalchemy import func, select, text
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.orm import joinedload, lazyload, load_only, selectinload
+from sqlalchemy.orm import joinedload, lazyload, load_only
 
 from pushsync_plugin.errors import describe
 from pushsync_plugin.hosts.indico.database import Database
@@ -36,8 +38,10 @@ _PARENTS = (
     ("Session", "session_id"),
     ("Event", "event_id"),
     ("Category", "category_id"),
-    ("Category", "parent_id"),
 )
+_WITH_PARENTS = """ARRAY(WITH RECURSIVE chain(id) AS (
+    SELECT unnest(:ids)
+    UNION SELECT parent_id FROM categories.categories JOIN chain USING (id)) SELECT id FROM chain)"""
 
 
 def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
@@ -51,7 +55,7 @@ def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
             )
             found |= {f"{kind}:{f.file_id}": f for f in published.filter(file.file_id.in_(ids))}
         elif kind in MODELS:
-            found |= {f"{kind}:{each.id}": each for each in _with_acls(MODELS[kind], ids)}
+            found |= {f"{kind}:{e.id}": e for e in _with_acls(MODELS[kind], ids) if e.id in ids}
     # One query for each kind of parent, where `can_access` would make two for each parent.
     # The session forgets what nothing refers to, so `held` lasts as long as the iteration.
     held = list(found.values())
@@ -65,12 +69,18 @@ def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
 def _with_acls(name: str, ids: Collection[Any]) -> list[Any]:
     if not ids:
         return []
+    return db.session.execute(_statement(name), {"ids": list(ids)}).unique().scalars().all()
+
+
+@cache  # Building it takes longer than running it.
+def _statement(name: str) -> Any:
     model = getattr(db.m, name)
-    query = model.query.filter(model.id.in_(ids))
+    ids = text(_WITH_PARENTS if name == "Category" else ":ids")
+    statement = select(model).where(model.id == func.any(ids))
     if hasattr(model, "acl_entries"):
         users = joinedload("user").options(load_only("id"), lazyload("*"))
-        query = query.options(selectinload(model.acl_entries).options(lazyload("*"), users))
-    return query.all()
+        statement = statement.options(joinedload(model.acl_entries).options(lazyload("*"), users))
+    return statement
 
 
 def user_of(principal: str) -> Any:
