@@ -39,9 +39,10 @@ _PARENTS = (
     ("Event", "event_id"),
     ("Category", "category_id"),
 )
-_WITH_PARENTS = """ARRAY(WITH RECURSIVE chain(id) AS (
-    SELECT unnest(:ids)
-    UNION SELECT parent_id FROM categories.categories JOIN chain USING (id)) SELECT id FROM chain)"""
+_WITH_PARENTS = """ARRAY(
+    WITH RECURSIVE chain(id) AS (
+        SELECT unnest(:ids) UNION SELECT parent_id FROM categories.categories JOIN chain USING (id))
+    SELECT id FROM chain)"""
 
 
 def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
