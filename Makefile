@@ -39,7 +39,7 @@ test-outside: $(VENV)/installed
 
 # The suites often wait for their servers, so two run at once. Their installers must not.
 test-all: $(ENVIRONMENTS:%=%/installed)
-	$(MAKE) --jobs=2 --no-print-directory $(SUITES)
+	$(MAKE) --jobs=2 --keep-going --no-print-directory $(SUITES)
 
 test-long: $(VENV)/installed
 	PUSHSYNC_EXAMPLES=3000 $(PYTEST) -q tests/promise/test_machine.py -k any_history

@@ -8,7 +8,7 @@ from indico.modules.categories.models.roles import CategoryRole
 from indico.modules.events.contributions import contribution_settings
 from indico.modules.events.models.labels import EventLabel
 from indico.modules.events.models.series import EventSeries
-from indico.modules.events.util import track_time_changes
+from indico.modules.events.util import track_location_changes, track_time_changes
 from indico.modules.users.util import merge_users
 
 from pushsync_plugin.errors import PushSyncError
@@ -213,7 +213,7 @@ def test_an_audit_notices_that_indico_has_changed_its_rules(job, event, monkeypa
 
 
 def test_an_omitted_location_is_not_sent_in_parts(job, edit, event):
-    with edit():
+    with edit(), track_location_changes():
         get(event).location_data = {
             "inheriting": False,
             "venue_name": "Bunker",
