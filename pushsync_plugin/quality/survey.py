@@ -149,7 +149,8 @@ def _complete(
 
 def _walk(host: Host) -> Iterator[list[str]]:
     # An object that is moved during the walk may come twice, and is no duplicate of itself.
-    with closing(sqlite3.connect("")) as seen:
+    # A walk that is given up is closed by whichever thread collects it.
+    with closing(sqlite3.connect("", check_same_thread=False)) as seen:
         seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
         insert, cursor = "INSERT OR IGNORE INTO seen VALUES (?)", None
         while True:
