@@ -24,27 +24,30 @@ def measure(scale):
     def ratio(first, second, clock=0):
         return median(each[first][clock] / each[second][clock] for each in rounds)
 
+    def spread(first, second, clock=0, share=1):
+        ratios = [each[first][clock] / each[second][clock] * share for each in rounds]
+        return f"from {min(ratios):.2f} to {max(ratios):.2f}"
+
     def rate(name, count=size):
         return (
             f"{count:,} records, {count / median(each[name][0] for each in rounds):,.0f} a second"
         )
 
     bare = "a bare loop that loads, serialises and posts them"
-    yield Row(
-        "Sample site: rate of an export", bare, ratio("bare", "export"), 0.5, True, rate("export")
-    )
+    detail = f"{rate('export')}; {spread('bare', 'export')}"
+    yield Row("Sample site: rate of an export", bare, ratio("bare", "export"), 0.5, True, detail)
     slow = "Rate to a receiver with 50 ms latency"
     yield Row(slow, "one with none", ratio("export", "slow"), 0.7, True, rate("slow"))
     four = ratio("four", "export", clock=1)
-    yield Row("Processor time of four agents", "one agent", four, 1.5, False, "all anonymous")
+    detail = f"all anonymous; {spread('four', 'export', clock=1)}"
+    yield Row("Processor time of four agents", "one agent", four, 1.5, False, detail)
     recheck = "Time of a recheck that alters no record"
     detail = "the agent's user joins a group; nothing is sent"
     yield Row(recheck, "the first export", ratio("recheck", "export"), 0.5, False, detail)
     edited = size // 5
     catch_up = ratio("export", "catch-up") * edited / size
-    yield Row(
-        "Rate of catching up on edits", "an export", catch_up, 0.6, True, rate("catch-up", edited)
-    )
+    detail = f"{rate('catch-up', edited)}; {spread('export', 'catch-up', share=edited / size)}"
+    yield Row("Rate of catching up on edits", "an export", catch_up, 0.6, True, detail)
     yield Row("Bytes stored for a record and agent, packed", "", stored / size, 200, False)
 
 
@@ -105,7 +108,9 @@ def _bytes_for_one_agent(host, sink):
         host.db.pack(time.time())
         return (host.folder / "Data.fs").stat().st_size
 
-    with_agent = packed()
-    host.manager.disable()
+    host.manager.disable()  # Removed agents have left their ledgers behind.
     host.manager.enable()
-    return with_agent - packed()
+    without = packed()
+    host.manager.add_agent("agent", "webhook", settings={"url": sink.url})
+    host.manager.run("agent")
+    return packed() - without
