@@ -266,9 +266,10 @@ class IEnricher(Interface):
     """
 
     def join(host, store, agent_id, agent):
-        """Called when an agent is made. Return a function from loaded records, by key, to others.
+        """Called when an agent is made. Return a function from pairs of key and record to others.
 
-        `store` is the storage as the agent's job sees it.
+        It should yield them one by one, since a batch ends once its records are too large. `store`
+        is the storage as the agent's job sees it.
         """
 
     def leave(host, store, agent_id):

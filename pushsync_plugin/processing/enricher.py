@@ -1,7 +1,7 @@
 """Where processors meet the cycle: it brings results into the records that an agent loads."""
 
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +9,7 @@ import orjson
 
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.cycle.intake.requests import Recheck
+from pushsync_plugin.cycle.looking.enrichment import Loaded
 from pushsync_plugin.formats.json import as_document
 from pushsync_plugin.host import Host
 from pushsync_plugin.processing.agent import ProcessorsAgent
@@ -16,11 +17,9 @@ from pushsync_plugin.processing.results import is_empty, valid_results, with_res
 from pushsync_plugin.processing.storage import ChainStorage
 from pushsync_plugin.processing.stored import all_results, as_edited, has_results, has_write_times
 from pushsync_plugin.processing.write_back import erase_all
-from pushsync_plugin.records import Failure, Record
+from pushsync_plugin.records import Record
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.store import Store
-
-Loaded = Mapping[str, Record | Failure]
 
 
 def join(
@@ -40,21 +39,24 @@ def leave(host: Host, store: Store, agent_id: str) -> None:
 
 
 def _enrich(host: Host, earlier: Store | None, agent: DataSyncAgent, loaded: Loaded) -> Loaded:
-    if not loaded or earlier is None or not _has_had_chains(earlier):
-        return loaded
+    if earlier is None or not _has_had_chains(earlier):
+        yield from loaded
+        return
+    found = dict(loaded)
     # A checksum is stored before its write-back and dropped after the next. The host's snapshot
     # lies between the agent's view and this one, so one of the two has each that matters.
     with open_store(host) as (_, later):
-        found = {key: record for key, record in loaded.items() if isinstance(record, Record)}
-        records = as_edited(found.values(), earlier, later)
+        records = as_edited((r for r in found.values() if isinstance(r, Record)), earlier, later)
         # A chain sees no chain's results, so that two cannot feed each other for ever.
         chains = [] if isinstance(agent, ProcessorsAgent) else all_results(later)
-        for key, edited in records.items():
+        for key, as_loaded in found.items():
+            if (edited := records.get(key)) is None:
+                yield key, as_loaded
+                continue
             # This is the agent's own view, so a field that is hidden from it yields nothing.
             valid = [r for chain in chains for r in valid_results(edited, chain.get(key).results)]
             filled = with_results(edited, valid)
-            records[key] = _cut_to_fit(edited, filled, agent.settings.max_record_size)
-    return {**loaded, **records}
+            yield key, _cut_to_fit(edited, filled, agent.settings.max_record_size)
 
 
 def _has_had_chains(store: Store) -> bool:

@@ -1,6 +1,6 @@
 """The one hook by which an optional feature adds to records. See `interfaces.IEnricher`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache, reduce
 from typing import Any
 
@@ -10,7 +10,7 @@ from pushsync_plugin.host import Host
 from pushsync_plugin.records import Failure, Record
 from pushsync_plugin.storage.store import Store
 
-Loaded = Mapping[str, Record | Failure]
+Loaded = Iterable[tuple[str, Record | Failure | None]]
 
 
 @cache

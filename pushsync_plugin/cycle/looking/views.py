@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 from pushsync_plugin.agents.base import DataSyncAgent
 from pushsync_plugin.cycle.agents import common_settings
 from pushsync_plugin.cycle.looking.admission import Admission
-from pushsync_plugin.cycle.looking.enrichment import join_enrichers
+from pushsync_plugin.cycle.looking.enrichment import Loaded, join_enrichers
 from pushsync_plugin.cycle.looking.rights import Disclosure
 from pushsync_plugin.cycle.looking.standing import standing_of
 from pushsync_plugin.errors import describe
@@ -20,7 +20,6 @@ from pushsync_plugin.storage.ledger import UNKNOWN, UNSEEN, State
 from pushsync_plugin.storage.store import Store
 from pushsync_plugin.storage.work import Reason
 
-_ENRICHED_AT_ONCE = 25
 _THE_TOP = Facts(None, (), readable=True, readers=PUBLIC)
 
 
@@ -137,14 +136,10 @@ class Viewer:
         is_there = entry is not None and entry.state in (State.HELD, State.PENDING, State.NOTED)
         return snapshot.rights_alter_content or not is_there or view.key in self._state.failures
 
-    def _load(
-        self, snapshot: Snapshot, keys: list[str], principal: str
-    ) -> Iterator[tuple[str, Record | Failure | None]]:
+    def _load(self, snapshot: Snapshot, keys: list[str], principal: str) -> Loaded:
         for some in _in_parts(keys, snapshot.loads_at_once):
             loaded = snapshot.load(some, principal)
-            for few in _in_parts(some, _ENRICHED_AT_ONCE):
-                enriched = self._enrich({key: loaded[key] for key in few if key in loaded})
-                yield from ((key, enriched.get(key)) for key in few)
+            yield from self._enrich([(key, loaded.get(key)) for key in some])
 
     def _with_content(
         self,
