@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -13,8 +14,10 @@ import requests
 
 from benchmarks._sites import fill
 from pushsync_plugin.demo.host import open_host
+from tests.waiting import eventually
 
 PUSHSYNC = [sys.executable, "-m", "pushsync_plugin"]
+wait_until = partial(eventually, patience=600)
 
 
 class RunningSite(NamedTuple):
@@ -50,10 +53,3 @@ def running_site(entries):
                     yield RunningSite(host, process.pid, url, session)
             finally:
                 process.terminate()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 600
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)

@@ -1,11 +1,11 @@
 """Each command as typed, start-up included, on a usual site and on sites of other shapes."""
 
 import subprocess
-import sys
 from contextlib import closing
 from io import BytesIO
 from tempfile import TemporaryDirectory
 
+from benchmarks._running import PUSHSYNC
 from benchmarks._sites import TALKS_AN_EVENT, fill, programme
 from benchmarks.editing import seconds
 from benchmarks.table import Row
@@ -71,7 +71,7 @@ def _time_commands(entries, furnish=None):
             host.manager.add_agent("search", "sqlite", principal="user:u")
 
             def run(command):
-                program = [sys.executable, "-m", "pushsync_plugin", "--host", f"demo:{folder}"]
+                program = [*PUSHSYNC, "--host", f"demo:{folder}"]
                 subprocess.run([*program, *command.split()], capture_output=True, check=True)
 
             return [

@@ -1,11 +1,11 @@
 """What an editor of the sample site pays."""
 
 import subprocess
-import sys
 import time
 from contextlib import contextmanager
 from statistics import median
 
+from benchmarks._running import PUSHSYNC
 from benchmarks._sites import Sink, sample_site
 from benchmarks.table import Row
 from pushsync_plugin.scheduling.housekeeping import keep_house
@@ -31,7 +31,7 @@ def retitle(host, key, prefix=""):
 
 @contextmanager
 def worker(host):
-    command = [sys.executable, "-m", "pushsync_plugin", "--host", f"demo:{host.folder}", "worker"]
+    command = [*PUSHSYNC, "--host", f"demo:{host.folder}", "worker"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             yield process

@@ -56,6 +56,7 @@ def _export(host, name):
             status = Path(f"/proc/{process.pid}/status").read_text()
             own = max([own, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
             time.sleep(0.02)
+        assert process.returncode == 0, f"The export of {name} failed."
         return *map(float, process.stdout.read().split()), own * 1024 / 1e6
 
 

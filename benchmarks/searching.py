@@ -7,13 +7,13 @@ from itertools import islice
 from statistics import median
 
 from benchmarks._running import PUSHSYNC, running_site, wait_until
-from benchmarks._sites import programme
+from benchmarks._sites import TALKS_AN_EVENT, programme
 from benchmarks.editing import seconds
+from benchmarks.search import WORDS
 from benchmarks.table import Row
 from pushsync_plugin.fulltext.request import DEEPEST_HIT, LONGEST_QUERY
 from pushsync_plugin.search import search_state
 
-WORDS = ("software", "kernel", "security", "open source", "rust compiler", "database performance")
 ODD = ('"(((', "a* b* c* d* e*", "-the -a -of", "pacakge maneger relaese", "C++ 東京 l'x \\ title:")
 GROUPS = 1000
 FILES, FILE_SIZE = 10, 900_000
@@ -68,7 +68,8 @@ def measure(scale):
 def _furnish(editor, text):
     for number in range(GROUPS):
         editor.set_members(f"group{number}", ["many"])
-        editor.update(f"e{number // 24}.{number % 24}", read=[f"group:group{number}"])
+        event, talk = divmod(number, TALKS_AN_EVENT)
+        editor.update(f"e{event}.{talk}", read=[f"group:group{number}"])
     for number in range(FILES):
         key = f"file{number}"
         editor.put(key, {"type": "attachment", "title": "Notes", "parent": "all"})
@@ -85,4 +86,4 @@ def _rounds(search, searches):
 
 
 def _backlog(host):
-    return next(each.backlog for each in host.manager.status() if each.name == "search")
+    return host.manager.status("search")[0].backlog
