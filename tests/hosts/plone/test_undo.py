@@ -6,8 +6,8 @@ DATABASE = "/Control_Panel/Database/main"
 JSON = {"Accept": "application/json"}
 
 
-def rows(client):
-    page = client.get(f"{DATABASE}/manage_UndoForm").html
+def rows(client, query=""):
+    page = client.get(f"{DATABASE}/manage_UndoForm{query}").html
     return [box["value"] for box in page.select("[name='transaction_info:list']")]
 
 
@@ -16,8 +16,11 @@ def test_the_tab_lists_the_editors_work_and_an_older_edit_can_be_undone(editor, 
     for number in range(25):
         client.patch_json(f"/Plone/page-{number}", {"rights": "Ours"}, headers=JSON)
         held()
-    edited = [row.partition("/Plone/page-")[2].partition("/")[0] for row in rows(client)]
-    assert edited == [str(number) for number in reversed(range(5, 25))]
+    # Opening the tab may be a commit too, and then the second page repeats the first's last row.
+    pages = rows(client) + rows(client, "?first_transaction:int=20&last_transaction:int=26")
+    listed = list(dict.fromkeys(pages))[:25]
+    edited = [row.partition("/Plone/page-")[2].partition("/")[0] for row in listed]
+    assert edited == [str(number) for number in reversed(range(25))]
 
     # Plone itself cannot undo an edit once another has changed the same index.
     for name in ("page-0", "page-1"):
