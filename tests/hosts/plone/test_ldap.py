@@ -1,5 +1,7 @@
 """Users and groups from a real OpenLDAP, through pas.plugins.ldap."""
 
+import logging
+
 import pytest
 from pas.plugins.ldap.properties import LDAPProps
 from pas.plugins.ldap.setuphandlers import post_install
@@ -9,6 +11,10 @@ from pushsync_plugin.testing.job import MirrorAgent
 from tests.receivers.ldap import Directory
 
 pytestmark = pytest.mark.outside
+
+# A connection that was cut logs a traceback when it is collected, even in a later test. If Python
+# before 3.11.8 is compiling a template just then, that fails (CPython issue 106905).
+logging.getLogger("node.ext.ldap").setLevel(logging.CRITICAL)
 
 
 @pytest.fixture
