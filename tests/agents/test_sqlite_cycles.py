@@ -35,6 +35,17 @@ def test_other_accounts_cannot_read_a_restricted_agents_file(host, file):
     assert file.stat().st_mode & 0o004
 
 
+def test_the_file_is_closed_to_other_accounts_once_when_its_agent_gets_more_rights(host, file):
+    host.protect("a", ["group:staff"])
+    host.manager.update_agent("index", principal="everything")
+    assert found_after_a_cycle(host) == ["a", "b"]
+    assert file.stat().st_mode & 0o777 == 0o640
+    file.chmod(0o644)
+    host.put("c", title="Talk three")
+    assert found_after_a_cycle(host) == ["a", "b", "c"]
+    assert file.stat().st_mode & 0o777 == 0o644
+
+
 def test_an_old_copy_of_the_file_is_brought_up_to_date(host, file):
     backup = file.read_bytes()
     host.protect("a", ["group:staff"])

@@ -2,6 +2,7 @@
 
 import secrets
 import sqlite3
+import stat
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -58,13 +59,15 @@ _SCHEMA = (
     version INTEGER NOT NULL DEFAULT 0, -- the highest that was sent
     forgotten INTEGER NOT NULL DEFAULT 0, -- the highest that was dropped from withdrawals
     purge_due INTEGER NOT NULL DEFAULT 0, -- records_fts holds words that are gone from records
-    purging INTEGER NOT NULL DEFAULT 0
+    purging INTEGER NOT NULL DEFAULT 0,
+    public INTEGER NOT NULL DEFAULT 0 -- the agent read as anonymous at its last write
 )""",
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_LAYOUT}",
 )
 _FROM_LAYOUT_1 = (
     "ALTER TABLE records ADD COLUMN audiences TEXT",
+    "ALTER TABLE pushsync ADD COLUMN public INTEGER NOT NULL DEFAULT 0",
     "UPDATE pushsync SET purge_due = 1",  # It kept the words that editors had removed.
     "PRAGMA user_version = 2",
 )
@@ -107,6 +110,7 @@ class IndexFile:
             elif _layout_of(db) == 1:
                 for statement in _FROM_LAYOUT_1:
                     db.execute(statement)
+            self._close_to_others_if_widened(db)
             yield db
             db.execute("COMMIT")
 
@@ -119,6 +123,12 @@ class IndexFile:
 
         with self._explained(), self._create_and_connect() as db:
             source.backup(db, progress=give_up_if_locked)
+
+    def _close_to_others_if_widened(self, db: sqlite3.Connection) -> None:
+        """Only once, so that permissions which an administrator gives afterwards stay."""
+        noting = "UPDATE pushsync SET public = NOT public WHERE public = ?"
+        if db.execute(noting, (self.is_restricted,)).rowcount and self.is_restricted:
+            self.path.chmod(self.path.stat().st_mode & ~stat.S_IRWXO)
 
     def _create_and_connect(self) -> closing[sqlite3.Connection]:
         if not self.path.exists():
