@@ -31,6 +31,10 @@ class Rule:
     smallest: int | None = None
     largest: int | None = None
 
+    @property
+    def names_only_events(self) -> bool:
+        return self == Rule(self.events)
+
     def admits_type(self, record_type: str) -> bool:
         return not self.types or record_type.lower() in self.types
 

@@ -6,6 +6,7 @@ from itertools import count
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.control.manager import DataSyncAgentManager
 from pushsync_plugin.control.search_state import failure_name, serving_agent, switch_name, unfitness
+from pushsync_plugin.cycle.looking.admission import Admission
 from pushsync_plugin.errors import AgentUnavailable, UsageError
 from pushsync_plugin.fulltext.query import Engine
 from pushsync_plugin.host import Host
@@ -76,6 +77,7 @@ def _limits_of(manager: DataSyncAgentManager, name: str) -> Iterator[str]:
     with open_store(manager.host) as (_, store):
         if problem := unfitness(store.agent(name)):
             raise UsageError(problem)
+        covers_whole_site = Admission.of(store.agent(name)).covers_whole_site
     if described.principal != EVERYTHING:
         yield f'"{name}" reads as {described.principal}, so nothing else will be found.'
     if described.from_now:
@@ -83,7 +85,7 @@ def _limits_of(manager: DataSyncAgentManager, name: str) -> Iterator[str]:
             f'"{name}" started from now, so older records are found only after '
             f'"pushsync export {name}".'
         )
-    if any(described.settings.get(scope) for scope in ("under", "outside", "rules")):
+    if not covers_whole_site:
         yield f'"{name}" covers only a part of the site, so nothing else will be found.'
     if described.paused:
         yield f'"{name}" is paused, so its index takes no changes until you resume it.'

@@ -47,6 +47,11 @@ class Admission:
         """Whether some rule leaves a deleted record at the receiver."""
         return any(REMOVED not in rule.events for rule in self.rules)
 
+    @property
+    def covers_whole_site(self) -> bool:
+        takes_any_record = not self.rules or any(rule.names_only_events for rule in self.rules)
+        return takes_any_record and not (self.under or self.outside)
+
     def covers_place(self, key: str, ancestors: tuple[str, ...]) -> bool:
         if self.under and key not in self.under and self.under.isdisjoint(ancestors):
             return False
