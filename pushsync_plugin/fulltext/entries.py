@@ -20,7 +20,9 @@ TEXT_FIELDS = ("title", "person", "affiliation", "location", "keyword", "file", 
 UNSTEMMED_FIELDS = ("person",)
 
 FACETS = ("type", "people", "affiliation", "keywords", "location", "year")
-COUNTED_FIELDS = (*(f"facet_{name}" for name in FACETS), "facet_extra", "language")
+EXTRA_FACETS = "facet_extra"
+"""The host's own fields share this one as NAME=VALUE, and so are counted by a prefix."""
+COUNTED_FIELDS = (*(f"facet_{name}" for name in FACETS), EXTRA_FACETS, "language")
 AUDIENCE_FIELDS = tuple(f"audience_{number}" for number in range(MOST_AUDIENCES))
 VALUE_FIELDS = ("key", "containers", "restricted_by", *AUDIENCE_FIELDS, *COUNTED_FIELDS)
 """Each is a list of strings that match whole. Only COUNTED_FIELDS are ever counted."""
@@ -74,7 +76,7 @@ def entry_of(document: Mapping[str, Any], site_language: str) -> dict[str, Any]:
             entry[field], entry[facet] = _terms_and_values(tuple(values), stemming)
     entry["facet_type"] = [document["type"]]
     if extra:
-        entry["facet_extra"] = list(set(_extra_values(extra)))
+        entry[EXTRA_FACETS] = list(set(_extra_values(extra)))
 
     entry[DATE_FIELD] = NO_DATE
     if date := get("start") or get("modified"):

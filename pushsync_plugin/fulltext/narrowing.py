@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Set
 
-from pushsync_plugin.fulltext.entries import AUDIENCE_FIELDS, NO_DATE, identifiers
+from pushsync_plugin.fulltext.entries import AUDIENCE_FIELDS, EXTRA_FACETS, NO_DATE, identifiers
 from pushsync_plugin.fulltext.query import AllOf, AnyOf, Condition, Dates, Values
 from pushsync_plugin.fulltext.request import EXTRA, SearchRequest
 from pushsync_plugin.records import EVERYTHING
@@ -52,7 +52,7 @@ def choices_of(request: SearchRequest) -> tuple[Condition, ...]:
 def facet_place(name: str) -> tuple[str, str]:
     """The field that holds a facet's values, and what each starts with there."""
     if name.startswith(EXTRA):
-        return "facet_extra", f"{_encodable(name.removeprefix(EXTRA))}="
+        return EXTRA_FACETS, f"{_encodable(name.removeprefix(EXTRA))}="
     return f"facet_{name}", ""
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import tantivy
 
-from pushsync_plugin.agents.tantivy.schema import translate
+from pushsync_plugin.agents.tantivy.schema import AGGREGATED_FIELDS, translate
 from pushsync_plugin.fulltext.query import AllOf, AnyOf, Count, Query, Values
 
 _VALUES_FROM_A_SEGMENT = 1_000
@@ -19,9 +19,9 @@ def count_values(searcher: tantivy.Searcher, query: Query) -> Counted:
     matching = translate(AllOf((*words.parts, query.filter), words.without), searcher)
     if matching is None:
         return {count: {} for count in query.counts}
-    counted = _aggregate(searcher, matching, [each for each in query.counts if not each.prefix])
-    # The host's own facets share one field with all its ids, which an aggregation would go through.
-    for count in (each for each in query.counts if each.prefix):
+    aggregated = [c for c in query.counts if c.field in AGGREGATED_FIELDS and not c.prefix]
+    counted = _aggregate(searcher, matching, aggregated)
+    for count in (each for each in query.counts if each not in aggregated):
         totals = searcher.terms_with_prefix(count.field, count.prefix, matching, count.limit)
         counted[count] = {value: total for value, total in totals if total}
     return counted

@@ -22,6 +22,8 @@ from pushsync_plugin.fulltext.query import (
 PAYLOAD = "payload"
 KEY_NUMBER = "key_number"
 """A hash of the key. Only numbers can be read for many hits without unpacking their payloads."""
+AGGREGATED_FIELDS = frozenset(entries.COUNTED_FIELDS) - {entries.EXTRA_FACETS}
+"""The host's own facets share one field with all its ids, which an aggregation would go through."""
 
 
 @cache
@@ -30,8 +32,8 @@ def schema() -> Schema:
     for name in entries.TEXT_FIELDS:
         builder.add_text_field(name, tokenizer_name="whitespace")
     for name in entries.VALUE_FIELDS:
-        counted = name in entries.COUNTED_FIELDS and name != "facet_extra"  # See counting.py.
-        builder.add_text_field(name, fast=counted, tokenizer_name="raw", index_option="basic")
+        fast = name in AGGREGATED_FIELDS
+        builder.add_text_field(name, fast=fast, tokenizer_name="raw", index_option="basic")
     builder.add_integer_field(entries.DATE_FIELD, fast=True)
     builder.add_unsigned_field(KEY_NUMBER, fast=True)
     builder.add_bytes_field(PAYLOAD, stored=True)

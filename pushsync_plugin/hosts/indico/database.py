@@ -46,6 +46,12 @@ def live_user(user_id: str) -> str:
     return f"(SELECT 'user:' || id FROM users.users WHERE id = {user_id} AND NOT is_deleted)"
 
 
+def with_category_chain(ids: str) -> str:
+    """SQL that defines `chain`: the categories in an array, and all their ancestors."""
+    return f"""WITH RECURSIVE chain(id) AS (SELECT unnest({ids})
+        UNION SELECT parent_id FROM categories.categories JOIN chain USING (id))"""
+
+
 def apart(app: Any, work: Callable[[], T], connection: Any = None) -> T:
     """Run Indico's code in an application context and a session of its own.
 

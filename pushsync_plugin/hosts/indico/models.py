@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import joinedload, lazyload, load_only
 
 from pushsync_plugin.errors import describe
-from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico.database import Database, with_category_chain
 from pushsync_plugin.hosts.indico.keys import ids_by_kind, split_key
 from pushsync_plugin.records import Failure
 
@@ -39,10 +39,7 @@ _PARENTS = (
     ("Event", "event_id"),
     ("Category", "category_id"),
 )
-_WITH_PARENTS = """ARRAY(
-    WITH RECURSIVE chain(id) AS (
-        SELECT unnest(:ids) UNION SELECT parent_id FROM categories.categories JOIN chain USING (id))
-    SELECT id FROM chain)"""
+_WITH_PARENTS = f"ARRAY({with_category_chain(':ids')} SELECT id FROM chain)"
 
 
 def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:

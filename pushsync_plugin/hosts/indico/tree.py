@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pushsync_plugin.hosts.indico import papers
-from pushsync_plugin.hosts.indico.database import Database, event_setting, live_user
+from pushsync_plugin.hosts.indico.database import (
+    Database,
+    event_setting,
+    live_user,
+    with_category_chain,
+)
 from pushsync_plugin.hosts.indico.keys import ids_by_kind
 
 
@@ -73,9 +78,7 @@ _NODES = {
                 {event_setting("sessions", "coordinators_manage_contributions", "false")}),
             {_SIZE}
         FROM events.events e WHERE id = ANY(%(ids)s) AND NOT is_deleted""",
-    "category": """WITH RECURSIVE chain(id) AS (
-            SELECT unnest(%(ids)s::int[])
-            UNION SELECT parent_id FROM categories.categories JOIN chain USING (id))
+    "category": f"""{with_category_chain("%(ids)s::int[]")}
         SELECT id, 'category:' || parent_id, title, protection_mode,
             json_build_object('visibility', visibility), 0
         FROM categories.categories JOIN chain USING (id) WHERE NOT is_deleted""",
