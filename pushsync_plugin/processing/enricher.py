@@ -20,6 +20,9 @@ from pushsync_plugin.processing.write_back import erase_all
 from pushsync_plugin.records import Record
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.store import Store
+from pushsync_plugin.storage.work import Reason
+
+_CHAIN = "processors"
 
 
 def join(
@@ -35,7 +38,10 @@ def leave(host: Host, store: Store, agent_id: str) -> None:
     if has_results(store, agent_id):
         erase_all(ChainStorage(host, agent_id))
         for agent in store.agents.values():
-            Recheck().post(store, agent, host.now())
+            # Another chain may have had the same values to write back, and finds them gone.
+            is_chain = agent.configuration.type == _CHAIN
+            recheck = Recheck(Reason.LOAD | Reason.FORCE) if is_chain else Recheck()
+            recheck.post(store, agent, host.now())
 
 
 def _enrich(host: Host, earlier: Store | None, agent: DataSyncAgent, loaded: Loaded) -> Loaded:
@@ -61,7 +67,7 @@ def _enrich(host: Host, earlier: Store | None, agent: DataSyncAgent, loaded: Loa
 
 def _has_had_chains(store: Store) -> bool:
     types = (agent.configuration.type for agent in store.agents.values())
-    return "processors" in types or has_write_times(store) or bool(all_results(store))
+    return _CHAIN in types or has_write_times(store) or bool(all_results(store))
 
 
 def _cut_to_fit(edited: Record, filled: Record, largest: int) -> Record:

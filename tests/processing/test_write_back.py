@@ -172,6 +172,15 @@ def test_what_was_written_back_goes_with_its_chain(sample, writes, remove):
     assert search.records["a"]["text"] == "Redacted"
 
 
+def test_the_chain_that_remains_writes_back_what_went_with_another(sample, writes):
+    sample.add_chain("second")
+    sample.put("a", "Slides", language="fr")
+    sample.run("chain", "second")
+    sample.manager.remove_agent("chain")
+    sample.run("second")
+    assert filled(sample) == ("Slides", "fr")
+
+
 def test_a_chain_that_is_removed_while_it_writes_leaves_nothing(sample, writes):
     sample.put("a", "Secret")
     writes.before.append(lambda: sample.manager.remove_agent("chain"))
