@@ -135,8 +135,7 @@ class DataSyncAgent(ABC):
         return None
 
     def same(self, held: bytes, payload: bytes) -> bool:
-        undated = {"modified": None}
-        return held == payload or orjson.loads(held) | undated == orjson.loads(payload) | undated
+        return held == payload or whatever_its_time(held) == whatever_its_time(payload)
 
     def poll(self, tickets: Collection[str]) -> Iterable[Receipt]:
         return ()
@@ -155,6 +154,12 @@ class DataSyncAgent(ABC):
 
     def close(self) -> None:
         return None
+
+
+def whatever_its_time(payload: bytes) -> dict[str, Any]:
+    """A JSON payload that says whether it has a time of change, but not which."""
+    document = orjson.loads(payload)
+    return document | {"modified": bool(document.get("modified"))}
 
 
 def _as_destination(field: object, value: Any) -> Path | str:

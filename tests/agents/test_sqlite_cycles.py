@@ -46,6 +46,17 @@ def test_the_file_is_closed_to_other_accounts_once_when_its_agent_gets_more_righ
     assert file.stat().st_mode & 0o777 == 0o644
 
 
+def test_the_time_of_change_goes_when_it_is_omitted_and_comes_back(host, file):
+    for omit, dated in (("modified", 0), ("", 2)):
+        host.manager.update_agent("index", settings={"omit": omit})
+        host.manager.run("index")
+        with closing(sqlite3.connect(file)) as db, db:
+            assert db.execute("SELECT count(modified) FROM records").fetchone() == (dated,)
+    with closing(sqlite3.connect(file)) as db, db:
+        db.execute("UPDATE records SET modified = NULL WHERE key = 'a'")
+    assert host.manager.audit("index").differences == 1
+
+
 def test_an_old_copy_of_the_file_is_brought_up_to_date(host, file):
     backup = file.read_bytes()
     host.protect("a", ["group:staff"])

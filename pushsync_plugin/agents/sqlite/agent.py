@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
-from pushsync_plugin.agents.base import AgentContext, DataSyncAgent
+from pushsync_plugin.agents.base import AgentContext, DataSyncAgent, whatever_its_time
 from pushsync_plugin.agents.paths import check_place
 from pushsync_plugin.agents.sqlite.file import FOLDED, IndexFile
 from pushsync_plugin.agents.sqlite.folding import folded_words
@@ -315,5 +315,4 @@ def _read_back(key: str, content: list[Any]) -> bytes:
 
 
 def _filled(payload: bytes) -> dict[str, Any]:
-    fields = orjson.loads(payload).items()
-    return {name: value for name, value in fields if value is not None and name != "modified"}
+    return {name: value for name, value in whatever_its_time(payload).items() if value is not None}

@@ -164,7 +164,7 @@ class Viewer:
         record = disclosure.cut_down(record, facts)
         try:
             essence = self._agent.essence(record)
-            fingerprint = xxh3_64_intdigest(essence + "\0".join(record.within).encode()) or 1
+            fingerprint = xxh3_64_intdigest(essence + self._beyond_essence(record)) or 1
             size = max(len(essence), len(record.text or ""))
         except Exception as error:
             return view._replace(verdict=Verdict.BROKEN, problem=describe(error))
@@ -181,6 +181,11 @@ class Viewer:
             is_new,
             size,
         )
+
+    def _beyond_essence(self, record: Record) -> bytes:
+        """What an agent's `essence` need not heed, but still calls for a send when it changes."""
+        undated = ("undated",) if "modified" in self._omit else ()
+        return "\0".join((*record.within, *undated)).encode()
 
     def _may_stay(self, key: str, reasons: Reason, snapshot: Snapshot, principal: str) -> bool:
         """Whether the rules keep this deleted record, and its rights have surely not narrowed."""
