@@ -38,6 +38,7 @@ def test_a_typed_value_reads_as_the_clean_one(host, key, typed, name, value):
         ({"url": ""}, '"url" is required'),
         ({"omit": "key"}, 'No choice "key"'),
         ({"under": "nowhere"}, 'nothing with the key "nowhere"'),
+        ({"outside": "*"}, r'nothing with the key "\*"'),
         ({"rules": "addded"}, 'Did you mean "added"'),
         ({"rules": "event"}, r"type:event"),
         ({"rules": ">5 parsecs"}, 'Cannot read "parsecs"'),
@@ -53,6 +54,14 @@ def test_bad_input_names_the_cause_and_changes_nothing(host, options, message):
     with pytest.raises(UsageError, match=message):
         attach(host, **options)
     assert host.db.lastTransaction() == last_commit
+
+
+@pytest.mark.parametrize(("typed", "code"), [("German", "de"), ("pt_BR", "pt_BR"), ("pl", "pl")])
+def test_a_language_is_typed_as_its_code_or_its_name(host, typed, code):
+    host.manager.add_agent("index", "tantivy", settings={"language": typed})
+    assert host.manager.describe("index").settings["language"] == code
+    with pytest.raises(UsageError, match='"Deutsch" is no code of a language'):
+        host.manager.update_agent("index", settings={"language": "Deutsch"})
 
 
 def test_a_rule_may_name_only_types_that_the_site_has(host, monkeypatch):

@@ -10,10 +10,10 @@ from pushsync_plugin.cli.site import Site, pass_site
 
 
 @click.command()
-@click.argument("file", type=click.File("wb", atomic=True, lazy=True))
+@click.argument("file", type=click.Path(dir_okay=False, readable=False, allow_dash=True))
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @pass_site
-def save(site: Site, file: IO[bytes], names: Sequence[str]) -> None:
+def save(site: Site, file: str, names: Sequence[str]) -> None:
     """Save agents' settings to a file, without their secrets.
 
     With no name, all agents and the extractors' broker are saved. A FILE of "-" is standard output.
@@ -24,7 +24,8 @@ def save(site: Site, file: IO[bytes], names: Sequence[str]) -> None:
     broker = None if names else Extractors(site.host)
     names = list(dict.fromkeys(names)) or [a.name for a in site.manager.status() if not a.successor]
     content = save_agents(site.manager, names, broker)
-    file.write(content)
+    with click.open_file(file, "wb", atomic=True, lazy=True) as stream:
+        stream.write(content)
     click.echo(f"Saved: {', '.join(names) or 'no agents'}.", err=True)
 
 

@@ -160,7 +160,7 @@ def checked_settings(
     values = update_settings(schema, before, typed, lambda text: origin.locate(text, folder))
     for field in values.keys() & {"under", "outside"}:
         if not isinstance(typed.get(field), AsIs):
-            known = ("*", *stored.get(field, ()))
+            known = (*stored.get(field, ()), *(["*"] if field == "under" else []))
             keys = (k if k in known else checked_key(host, k, field) for k in values[field])
             values[field] = tuple(keys)
     _check_types(host, set(values.get("rules", ())).difference(stored.get("rules", ())))

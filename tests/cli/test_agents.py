@@ -57,6 +57,13 @@ def test_rules_as_shown_can_be_typed_again(pushsync, receiver):
     assert "type:event; image/*" in pushsync("agent show search").stdout
 
 
+def test_saving_where_no_file_can_be_says_so_and_leaves_nothing(pushsync, tmp_path):
+    (folder := tmp_path / "saved" / "folder").mkdir(parents=True)
+    assert "is a directory" in pushsync(f"agent save {folder}", exits=2).output
+    assert "No such file" in pushsync(f"agent save {folder}/no/agents.json", exits=1).output
+    assert list(folder.parent.rglob("*")) == [folder]
+
+
 def test_an_add_ons_other_kinds_of_field_are_set_saved_and_loaded(pushsync, tmp_path):
     class IOdd(IMemorySettings):
         day = schema.Date(title="Day", required=False)
