@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.control import configuring, receivers
 from pushsync_plugin.control.removal import begin_retiring
+from pushsync_plugin.control.search_state import lacks_readers, skips_changes
 from pushsync_plugin.cycle.agents import destination_of, is_in_a_copy
 from pushsync_plugin.cycle.intake.requests import (
     Adopt,
@@ -81,7 +82,10 @@ def update(
     resend = configuring.alters_receiver(agent_type, changed)
     selects_others = new.principal != old.principal or configuring.alters_selection(changed)
     site = old.site if was_in_a_copy else host.identity
+    had_gaps = lacks_readers(old) or skips_changes(old)
     old.revise(now, principal=new.principal, settings=new.settings, site=site)
+    if had_gaps and changed & {"omit", "rules"}:
+        old.note_unsearchable_past()
 
     inherited = leaves_one_behind and _inherit(host, store, agent, word)
     if new_receiver and not inherited:

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from pushsync_plugin.cycle.agents import is_held_back, type_of
 from pushsync_plugin.cycle.intake.hints import ABOUT_RIGHTS
-from pushsync_plugin.cycle.intake.requests import Recheck, Reconfigure
+from pushsync_plugin.cycle.intake.requests import stored_request
+from pushsync_plugin.cycle.receiver.version_note import read_note
 from pushsync_plugin.host import Host
 from pushsync_plugin.signals import membership_changed
 from pushsync_plugin.storage.agent import StoredAgent
 from pushsync_plugin.storage.log import REQUEST
+from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.store import Store
 from pushsync_plugin.storage.work import Timer, Urgency
 
@@ -23,12 +26,33 @@ class Freshness(NamedTuple):
     """False until the first export is complete, and while a lost index is refilled."""
     rights_wait: float
     """Seconds for which the oldest change of rights has waited to reach the receiver, or 0."""
+    may_hold_strays: bool
+    """Nobody can vouch that the receiver holds only what the site has."""
 
 
 def freshness(host: Host, store: Store, agent: StoredAgent) -> Freshness:
-    now = host.now()
+    now, state = host.now(), agent.state
+    is_searchable = state.progress.finished_revision >= agent.configuration.searchable_from
     waits = (max(now - at, _A_MOMENT) for at in _waiting_since(host, store, agent) if at)
-    return Freshness(agent.state.contact.is_filled, max(waits, default=0.0))
+    strays = state.missing.size > 0 or _is_unwatched(host, agent) or _was_restored(host, agent)
+    return Freshness(state.contact.is_filled and is_searchable, max(waits, default=0.0), strays)
+
+
+def _is_unwatched(host: Host, agent: StoredAgent) -> bool:
+    """No job would notice a server that is restored now. The plugin's own index tells by itself."""
+    if not is_held_back(host, agent):
+        return False
+    agent_type = type_of(agent.configuration)
+    return not (agent_type and agent_type.can_discard())
+
+
+def _was_restored(host: Host, agent: StoredAgent) -> bool:
+    """Whether the receiver was sent more than the database remembers."""
+    noted = read_note(host, agent.id).version
+    if noted <= agent.state.progress.version:
+        return False
+    with open_store(host) as (_, later):  # The job may just have sent a batch.
+        return noted > later.agents.get(agent.name, agent).state.progress.version
 
 
 def _waiting_since(host: Host, store: Store, agent: StoredAgent) -> Iterator[float | None]:
@@ -50,8 +74,9 @@ def _waiting_since(host: Host, store: Store, agent: StoredAgent) -> Iterator[flo
 
 def _first_about_rights(agent: StoredAgent, changes: Iterable[tuple[float, Any]]) -> float | None:
     """Past those that are read, any might be."""
-    rechecks = [(REQUEST, agent.id, each.stored_name) for each in (Recheck, Reconfigure)]
     for number, (at, change) in enumerate(islice(changes, _HINTS_READ), 1):
-        if change[0] in _SIGNALS or change[:3] in rechecks or number == _HINTS_READ:
+        is_own_request = change[:2] == (REQUEST, agent.id)
+        may_withdraw = is_own_request and stored_request(*change[2:]).may_withdraw
+        if change[0] in _SIGNALS or may_withdraw or number == _HINTS_READ:
             return at
     return None

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from pushsync_plugin.control.freshness import freshness
 from pushsync_plugin.host import Host
+from pushsync_plugin.parsing.rules import parse_rule
 from pushsync_plugin.records import ANONYMOUS
-from pushsync_plugin.storage.agent import StoredAgent
+from pushsync_plugin.storage.agent import Configuration, StoredAgent
 from pushsync_plugin.storage.store import Store
 
 LONGEST_RIGHTS_WAIT = 60.0
@@ -31,7 +32,7 @@ class SearchState:
     failure: str | None = None
     """Why it lately failed a visitor, in any process. Each search still tries it."""
     rights_waiting: bool = False
-    """The index has yet to learn of a change of rights."""
+    """The index has yet to learn of a change of rights, or may hold what the site does not."""
     all_public: bool = False
     """The index holds only public records, and does not say so of each."""
 
@@ -57,15 +58,26 @@ class SearchState:
         return f'Search is on, and the agent "{self.agent}" answers.'
 
 
-def lacks_readers(agent: StoredAgent) -> bool:
-    return "readers" in agent.configuration.settings.get("omit", ())
+def lacks_readers(configuration: Configuration) -> bool:
+    return "readers" in configuration.settings.get("omit", ())
+
+
+def skips_changes(configuration: Configuration) -> bool:
+    rules = map(parse_rule, configuration.settings.get("rules", ()))
+    return not all(rule.follows_every_change for rule in rules)
 
 
 def unfitness(agent: StoredAgent) -> str | None:
     """What keeps it from serving until an administrator acts."""
-    if agent.configuration.retiring:
+    configuration = agent.configuration
+    if configuration.retiring:
         return f'The agent "{agent.name}" is being removed.'
-    if lacks_readers(agent) and agent.configuration.principal != ANONYMOUS:
+    if skips_changes(configuration):
+        return (
+            f'The agent "{agent.name}" does not follow every change, so its index may hold text '
+            "that the site no longer has. Take the events out of its rules."
+        )
+    if lacks_readers(configuration) and configuration.principal != ANONYMOUS:
         return (
             f'The agent "{agent.name}" omits "readers", so it cannot serve restricted records. '
             "Let it send them, or let it read as anonymous."
@@ -89,4 +101,5 @@ def state_of(host: Host, store: Store) -> SearchState:
         obstacle = f'A change of rights has waited for the agent "{name}" for over a minute.'
     failed_at, _, cause = store.annexes.get(failure_name(agent), (0.0, "", None))
     failure = cause if host.now() - failed_at < FAILURE_COUNTS_FOR else None
-    return SearchState(name, obstacle, failure, fresh.rights_wait > 0, lacks_readers(agent))
+    rights_waiting = fresh.rights_wait > 0 or fresh.may_hold_strays
+    return SearchState(name, obstacle, failure, rights_waiting, lacks_readers(agent.configuration))

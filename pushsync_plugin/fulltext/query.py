@@ -127,6 +127,8 @@ class Answer:
     matches: Sequence[Match]
     counts: Mapping[Count, Mapping[str, int]] = field(default_factory=dict)
     """Values keep their prefix, and none has a count of 0."""
+    version: int | None = None
+    """That of the index's newest change, from an engine that knows it at no cost."""
 
 
 @runtime_checkable

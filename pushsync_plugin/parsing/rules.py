@@ -32,8 +32,8 @@ class Rule:
     largest: int | None = None
 
     @property
-    def names_only_events(self) -> bool:
-        return self == Rule(self.events)
+    def follows_every_change(self) -> bool:
+        return self.events == frozenset(EVENTS)
 
     def admits_type(self, record_type: str) -> bool:
         return not self.types or record_type.lower() in self.types

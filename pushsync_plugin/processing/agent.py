@@ -10,7 +10,7 @@ from typing import Any
 from zope import schema
 
 from pushsync_plugin.agents.base import DataSyncAgent
-from pushsync_plugin.changes import EVENTS, Change, Held, Outcome, Outcomes, Unavailable
+from pushsync_plugin.changes import Change, Held, Outcome, Outcomes, Unavailable
 from pushsync_plugin.cycle.sending.push import PATIENCE
 from pushsync_plugin.distributed import celery_workers
 from pushsync_plugin.errors import AgentUnavailable, ReceiverError, SettingError, describe
@@ -100,7 +100,7 @@ class ProcessorsAgent(DataSyncAgent):
             raise SettingError("chain", str(error)) from None
         if settings.omit:
             raise SettingError("omit", 'Set "omit" on the agents that send, not on processors.')
-        if any(parse_rule(rule).events != frozenset(EVENTS) for rule in settings.rules):
+        if not all(parse_rule(rule).follows_every_change for rule in settings.rules):
             raise SettingError(
                 "rules", "Processors must follow every change, so their rules can name no event."
             )

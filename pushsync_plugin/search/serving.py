@@ -48,9 +48,14 @@ class GuardedEngine:
         self.language: str = agent.settings.language
         self._threads = ThreadPoolExecutor(_THREADS, "pushsync-search")
         self._resting_until = 0.0
+        self.delivered_version = 0
 
     def find(self, query: Query, timeout: float) -> Answer:
-        return self._call(lambda: self._agent.find(query, timeout), timeout)
+        expected = self.delivered_version
+        answer = self._call(lambda: self._agent.find(query, timeout), timeout)
+        if answer.version is not None and answer.version < expected:
+            raise EngineFailed("The index was replaced or restored, and has yet to be refilled.")
+        return answer
 
     def languages(self, timeout: float) -> Collection[str]:
         return self._call(lambda: self._agent.languages(timeout), timeout)
@@ -129,6 +134,7 @@ class Service:
                 except Exception as error:
                     self._engine = None
                     return SearchState(stored.name, obstacle=describe(error))
+            self._engine[1].delivered_version = stored.state.contact.delivered_version
             return state
 
     def _note(self, host: Host, cause: str | None) -> None:

@@ -23,6 +23,8 @@ class Configuration(Persistent):
 
     revision = 1
     """Rises with each edit. A cycle that began with an older one sends no more."""
+    searchable_from = 0
+    """What was sent under an earlier revision is not fit to be searched."""
     paused = False
     loaded = False
     """It came from a file and was never resumed, so nobody has said what its receiver holds."""
@@ -55,6 +57,9 @@ class Configuration(Persistent):
             setattr(self, name, value)
         self.revision += 1
         self.nudge(now)
+
+    def note_unsearchable_past(self) -> None:
+        self.searchable_from = self.revision
 
     def nudge(self, now: float) -> None:
         self.nudged_at = max(now, math.nextafter(self.nudged_at, math.inf))

@@ -40,7 +40,7 @@ def test_switching_on_says_what_will_not_be_found(pushsync):
     pushsync("agent add part tantivy --as everything --set under=open")
     assert "only a part of the site" in pushsync("search on part").output
     assert '"pushsync search on part"' in pushsync("search on").output
-    pushsync("agent add whole tantivy --as everything --set under=* --set rules=added,changed")
+    pushsync("agent add whole tantivy --as everything --set under=*")
     assert "only a part of the site" not in pushsync("search on whole").output
     pushsync("search on")
     pushsync("agent pause search")

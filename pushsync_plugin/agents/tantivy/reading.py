@@ -1,6 +1,7 @@
 """Searches the index, from any number of threads and processes."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -25,7 +26,14 @@ class Reader:
         self._keys: dict[Any, str] = {}
 
     def find(self, query: Query) -> Answer:
-        searcher = self._searcher()
+        searcher, version = self._opened_index()
+        return replace(self._answer(searcher, query), version=version)
+
+    def languages(self) -> Collection[str]:
+        searcher, _ = self._opened_index()
+        return [language for language, _ in searcher.terms_with_prefix("language", "")]
+
+    def _answer(self, searcher: tantivy.Searcher, query: Query) -> Answer:
         words, allowed = translate(query.words, searcher), translate(query.filter, searcher)
         if words is None or allowed is None:
             return Answer(0, [])
@@ -48,17 +56,14 @@ class Reader:
             return Answer(found.count, matches)
         return Answer(found.count, matches, count_values(searcher, query))
 
-    def languages(self) -> Collection[str]:
-        return [language for language, _ in self._searcher().terms_with_prefix("language", "")]
-
-    def _searcher(self) -> tantivy.Searcher:
-        """One that sees the latest commit. A swap or a merge may take files away as it opens."""
+    def _opened_index(self) -> tuple[tantivy.Searcher, int]:
+        """The latest commit and its version. A swap or a merge may take files away as it opens."""
         try:
             return self._latest()
         except (ReceiverError, OSError, ValueError):
             return self._latest()
 
-    def _latest(self) -> tantivy.Searcher:
+    def _latest(self) -> tuple[tantivy.Searcher, int]:
         index, opened = self._folder.current(), self._opened
         if (label := index.label()) is None:
             raise ReceiverError(
@@ -70,7 +75,7 @@ class Reader:
         commit = (index.path / "meta.json").read_bytes()
         if opened is None or opened[0] != commit:
             self._opened = opened = commit, index.open().searcher()
-        return opened[1]
+        return opened[1], label.version
 
     def _keys_at(self, searcher: tantivy.Searcher, addresses: list[Any]) -> list[str]:
         if len(keys := self._keys) > _MOST_KEYS_REMEMBERED:

@@ -25,6 +25,8 @@ _BY_STORED_NAME: dict[str, type["Request"]] = {}
 @dataclass(frozen=True)
 class Request(ABC):
     stored_name: ClassVar[str]
+    may_withdraw: ClassVar[bool] = False
+    """Until it is done, the receiver may show what it should not."""
 
     def __init_subclass__(cls) -> None:
         _BY_STORED_NAME[cls.stored_name] = cls
@@ -49,6 +51,7 @@ class Recheck(Request):
     """Check the rights of all that the receiver holds, and then compare the whole site."""
 
     stored_name = "recheck"
+    may_withdraw = True
     reasons: int = Reason.LOAD
 
     def apply(self, state: RunningState, now: float) -> None:
@@ -68,6 +71,7 @@ class Reconfigure(Request):
     """What the receiver should hold has changed. With `resend`, all that it has may be wrong."""
 
     stored_name = "reconfigured"
+    may_withdraw = True
     resend: bool
 
     def apply(self, state: RunningState, now: float) -> None:
@@ -81,6 +85,7 @@ class FillEmptyReceiver(Request):
     """Only storage of format 1 can still have this one waiting."""
 
     stored_name = "new_receiver"
+    may_withdraw = True
 
     def apply(self, state: RunningState, now: float) -> None:
         state.forget_receiver()
@@ -93,6 +98,7 @@ class Inherit(Request):
     """The ledger is from another time or agent, so edits may have passed it by."""
 
     stored_name = "inherit"
+    may_withdraw = True
 
     def apply(self, state: RunningState, now: float) -> None:
         state.ledger.doubt_all(state.progress.version)
@@ -105,6 +111,7 @@ class Distrust(Request):
     """The ledger may also lack records, so a receiver that can be listed is taken over."""
 
     stored_name = "distrust"
+    may_withdraw = True
 
     def apply(self, state: RunningState, now: float) -> None:
         Inherit().apply(state, now)
@@ -117,6 +124,7 @@ class Adopt(Request):
     """The receiver may hold any key in any version, so even unreadable keys are withdrawn."""
 
     stored_name = "adopt"
+    may_withdraw = True
 
     def apply(self, state: RunningState, now: float) -> None:
         state.agenda.add_walk(ADOPTION, now)
@@ -137,6 +145,7 @@ class Retire(Request):
     """Empty the receiver. With `by_listing`, also of what the ledger may have forgotten."""
 
     stored_name = "retire"
+    may_withdraw = True
     by_listing: bool
 
     def apply(self, state: RunningState, now: float) -> None:
@@ -179,6 +188,7 @@ def _start(state: RunningState, route: Route, now: float) -> None:
 @dataclass(frozen=True)
 class ReleaseMissing(Request):
     stored_name = "release_missing"
+    may_withdraw = True
 
     def apply(self, state: RunningState, now: float) -> None:
         missing = Route(Urgency.WITHDRAWAL, Source.MISSING, WHOLE_SITE, Reason.CAUSED)
@@ -232,6 +242,7 @@ class Doubt(Request):
     """A job that had lost its lease may have sent these, after its successor did."""
 
     stored_name = "doubt"
+    may_withdraw = True
     keys: list[str]
     settling_time: float
 
@@ -246,6 +257,7 @@ class Hold(Request):
     """The receiver has these keys, under these ids of its own, in some version."""
 
     stored_name = "hold"
+    may_withdraw = True
     copies: list[tuple[str, str | None]]
 
     def apply(self, state: RunningState, now: float) -> None:

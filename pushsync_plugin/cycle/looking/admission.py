@@ -49,7 +49,7 @@ class Admission:
 
     @property
     def covers_whole_site(self) -> bool:
-        takes_any_record = not self.rules or any(rule.names_only_events for rule in self.rules)
+        takes_any_record = not self.rules or Rule() in self.rules
         return takes_any_record and not (self.under or self.outside)
 
     def covers_place(self, key: str, ancestors: tuple[str, ...]) -> bool:
