@@ -199,6 +199,7 @@ def test_a_trial_counts_consumers_and_misses_a_queue(host, run):
 def test_what_was_confirmed_survives_a_crash_of_the_broker(host, broker):
     with broker.channel() as channel:
         queue = channel.queue_declare(uuid4().hex, durable=True, auto_delete=False).queue
+    broker.save_declarations()
     with host.editing():
         for number in range(1200):
             host.put(f"talk-{number}")

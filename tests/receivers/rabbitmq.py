@@ -109,6 +109,10 @@ class RabbitMQ:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
+    def save_declarations(self):
+        """A queue that was declared a moment before a crash can be lost, durable or not."""
+        self.control("eval", "mnesia:sync_log(), mnesia:dump_log().")
+
     def control(self, *arguments):
         command = [self._scripts / "rabbitmqctl", "-q", *arguments]
         return subprocess.check_output(command, env=self._environment, text=True)
