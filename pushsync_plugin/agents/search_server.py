@@ -23,7 +23,7 @@ from pushsync_plugin.agents.http import (
 )
 from pushsync_plugin.changes import Change, Held, Outcome, Outcomes, Unavailable
 from pushsync_plugin.fields import Address, Words
-from pushsync_plugin.fulltext.entries import entry_of, render_document
+from pushsync_plugin.fulltext.entries import TEXT_FIELDS, entry_of, render_document
 from pushsync_plugin.fulltext.query import AllOf, Answer, Count, Query
 from pushsync_plugin.fulltext.settings import ISearchSettings
 from pushsync_plugin.records import Record
@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 VERSION = "pushsync_version"
 LARGEST_READ = 250_000_000
+NO_WORDS = dict.fromkeys(TEXT_FIELDS, "")
+"""Lucene is several times slower to write a batch in which any document lacks a text field."""
 
 _LASTING_NAME = re.compile("(.+)-pushsync-[0-9a-f]{12}")
 _PORTION = 3_000_000
@@ -86,7 +88,7 @@ class SearchServerAgent(HttpBatchAgent):
         return render_document(shown, self.settings.omit)
 
     def entry(self, record: Record, document: dict[str, Any]) -> dict[str, Any]:
-        return entry_of(document | {"within": record.within}, self.settings.language)
+        return NO_WORDS | entry_of(document | {"within": record.within}, self.settings.language)
 
     def push(self, changes: Sequence[Change]) -> Outcomes:
         """Documents are several times as large as payloads, so only a few are made at a time."""

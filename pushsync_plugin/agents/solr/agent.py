@@ -16,6 +16,7 @@ from pushsync_plugin.agents.destinations import plain_address
 from pushsync_plugin.agents.http import Reply, RequestFailed
 from pushsync_plugin.agents.search_server import (
     LARGEST_READ,
+    NO_WORDS,
     VERSION,
     ISearchServerSettings,
     SearchServerAgent,
@@ -247,4 +248,5 @@ def _root(url: str) -> str:
 
 
 def _note(name: str, number: int) -> bytes:
-    return orjson.dumps({"id": name, VERSION: number} | _NOTE)
+    no_words = {field_name(field): "" for field in NO_WORDS} | {"title": ""}
+    return orjson.dumps({"id": name, VERSION: number} | _NOTE | no_words)
