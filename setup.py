@@ -57,7 +57,7 @@ setup(
         "aws": ["botocore>=1.34"],
         "celery": ["celery[redis]>=5.5,<6"],
         "filedrop": ["paramiko>=3.5,<6"],
-        "indico": ["cmarkgfm>=2024.11", "indico>=3.3.14,<3.4", "RelStorage>=4.1", *PROCESSING],
+        "indico": ["indico>=3.3.14,<3.4", "pyromark>=0.9", "RelStorage>=4.1", *PROCESSING],
         "plone": ["Plone>=6.2,<6.3", "plone.app.layout<7.0.0a0", *PROCESSING],
         "processing": PROCESSING,
         "testing": ["pytest>=8"],

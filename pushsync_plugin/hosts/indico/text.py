@@ -1,10 +1,9 @@
 """Indico's descriptions and notes, as the plain text that their pages show."""
 
 import re
-from functools import partial
 
-from cmarkgfm import Options, markdown_to_html_with_extensions
 from indico.util.string import render_markdown
+from pyromark import Markdown, Options
 
 from pushsync_plugin.parsing.html import html_text
 
@@ -13,11 +12,7 @@ HTML, MARKDOWN = 1, 2
 # Parsing costs more than all else in a record, and most descriptions have nothing to parse.
 _MARKDOWN_SIGNS = re.compile(r"[*_`\[<>&#\\|~]")
 # Indico's own parser takes ten times as long. Raw HTML passes, since only its text is kept.
-_to_html = partial(
-    markdown_to_html_with_extensions,
-    options=Options.CMARK_OPT_UNSAFE,
-    extensions=["table", "strikethrough"],
-)
+_to_html = Markdown(options=Options.ENABLE_TABLES | Options.ENABLE_STRIKETHROUGH).html
 
 
 def plain_text(source: str, render_mode: int) -> str:

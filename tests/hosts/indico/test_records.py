@@ -1,6 +1,8 @@
 """Records made from rows say what Indico's own models say."""
 
+import mmap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from indico.core.db import db
@@ -9,6 +11,7 @@ from indico.modules.events.contributions.operations import update_contribution
 from indico.web.flask.util import url_for
 
 from pushsync_plugin.hosts.indico.database import Database
+from pushsync_plugin.hosts.indico.text import MARKDOWN, plain_text
 from pushsync_plugin.records import ANONYMOUS, EVERYTHING, Failure
 from tests.hosts.indico import editing as make
 from tests.hosts.indico.editing import PROTECTED, PUBLIC, get, key_of
@@ -95,6 +98,16 @@ def test_a_description_is_the_text_that_its_page_shows(host, edit, event, mode, 
     with edit():
         talk = key_of(make.talk("Talk", get(event), description=source, render_mode=mode))
     assert load(host, talk).description == text
+
+
+def test_reading_markdown_leaves_no_memory_behind():
+    def pages_in_use_after(rounds):
+        for _ in range(rounds):
+            plain_text("A **bold** word.\n\n" * 200, MARKDOWN)
+        return int(Path("/proc/self/statm").read_text().split()[1])
+
+    before = pages_in_use_after(10)
+    assert (pages_in_use_after(500) - before) * mmap.PAGESIZE < 20_000_000
 
 
 def test_a_file_opens_in_any_thread_after_the_snapshot(host, edit, event):
