@@ -59,6 +59,8 @@ def objects(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
     held = list(found.values())
     for model, column in _PARENTS:
         held += _with_acls(model, {getattr(each, column, None) for each in held} - {None})
+    entries = (entry for each in held for entry in getattr(each, "acl_entries", ()))
+    held += _with_acls("User", {entry.user_id for entry in entries} - {None})
     if events := {each.id for each in held if isinstance(each, db.m.Event)}:
         contribution_settings.preload_bulk(events)
     yield from found.items()
@@ -75,9 +77,10 @@ def _statement(name: str) -> Any:
     model = getattr(db.m, name)
     ids = text(_WITH_PARENTS if name == "Category" else ":ids")
     statement = select(model).where(model.id == func.any(ids))
+    if name == "User":
+        return statement.options(load_only("id"), lazyload("*"))
     if hasattr(model, "acl_entries"):
-        users = joinedload("user").options(load_only("id"), lazyload("*"))
-        statement = statement.options(joinedload(model.acl_entries).options(lazyload("*"), users))
+        return statement.options(joinedload(model.acl_entries).lazyload("*"))
     return statement
 
 

@@ -11,6 +11,7 @@ from indico.modules.events.models.events import EventType
 from indico.util.i18n import _
 from indico.web.flask.util import url_for
 from markupsafe import escape
+from sqlalchemy import text
 
 from pushsync_plugin.hosts.indico.keys import split_key
 from pushsync_plugin.hosts.indico.people import CONVENER
@@ -27,6 +28,7 @@ FILTERS = {
 """The sidebar. For each name in a search's address, its facet and its heading."""
 
 _HITS = "pushsync_hits"
+_CATEGORY_TITLES = text("SELECT id::text, title FROM categories.categories WHERE id = ANY(:ids)")
 # For each step of a breadcrumb, its page and what that calls its id.
 _PAGES = {
     "event": ("events.display", "event_id"),
@@ -114,7 +116,7 @@ def _highlight(hit: Hit, field: str) -> dict[str, list[str]]:
     """The page takes this as HTML."""
     if not any(part.marked for part in hit.snippet):
         return {}
-    parts = (f"<em>{escape(text)}</em>" if marked else escape(text) for text, marked in hit.snippet)
+    parts = (f"<em>{escape(part)}</em>" if marked else escape(part) for part, marked in hit.snippet)
     return {field: ["".join(parts)]}
 
 
@@ -146,8 +148,6 @@ def _talks_have_pages(event: Any) -> bool:
 def _buckets(name: str, values: Sequence[FacetValue]) -> list[dict[str, Any]]:
     labels = {}
     if name == "category":
-        category = db.m.Category
-        wanted = category.id.in_([int(value) for value, total in values])
-        titles = db.session.query(category.id, category.title).filter(wanted)
-        labels = {str(number): title for number, title in titles}
+        ids = [int(value) for value, total in values]
+        labels = dict(db.session.execute(_CATEGORY_TITLES, {"ids": ids}).all())
     return [{"key": labels.get(v, v), "filter": v, "count": total} for v, total in values]
