@@ -36,6 +36,7 @@ _NOTE = {"pushsync_note": "true"}
 _PASSING_NOTE = _NOTE | {"pushsync_keep_for": "+1HOUR"}
 _SIZE = "pushsync_size"
 _PLAIN_FIELDS = ("type", "title", "url", "readers")
+_NO_TEXT = {field_name(name): "" for name in NO_WORDS} | {"title": ""}
 _PAGE = 5000
 
 
@@ -94,7 +95,7 @@ class SolrAgent(SearchServerAgent):
     def send(self, changes: Sequence[Change]) -> Outcomes:
         if not self._is_prepared:
             self.probe()
-        highest = _note(_HIGHEST, max(change.version for change in changes))
+        highest = _note(_HIGHEST, max(change.version for change in changes), **_NO_TEXT)
         try:
             self._update([*(change.payload for change in changes), highest])
         except RequestFailed as failure:
@@ -247,6 +248,5 @@ def _root(url: str) -> str:
     return url.rstrip("/") if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/solr"
 
 
-def _note(name: str, number: int) -> bytes:
-    no_words = {field_name(field): "" for field in NO_WORDS} | {"title": ""}
-    return orjson.dumps({"id": name, VERSION: number} | _NOTE | no_words)
+def _note(name: str, number: int, **fields: str) -> bytes:
+    return orjson.dumps({"id": name, VERSION: number} | _NOTE | fields)
