@@ -145,9 +145,12 @@ class Viewer:
         return isinstance(thing, db.m.Category) or self._is_announced(thing)
 
     def _is_announced(self, thing: Any) -> bool:
-        """An invisible event, and a programme that is a draft, are shown to few."""
+        """An unlisted or invisible event, and a programme that is a draft, are shown to few."""
         event, user, as_admin = thing.event, self.user, self.as_admin
-        if self.inside != f"event:{event.id}" and not event.can_display(user, allow_admin=as_admin):
+        if event.is_unlisted and not event.can_access(user, allow_admin=as_admin):
+            return False
+        is_inside = self.inside == f"event:{event.id}" and not event.is_unlisted
+        if not (is_inside or event.can_display(user, allow_admin=as_admin)):
             return False
         is_meeting = event.type_ == EventType.meeting
         if thing is event or is_meeting or contribution_settings.get(event, "published"):

@@ -74,6 +74,8 @@ def restriction_of(node: Node) -> str | None:
         return None
     if node.event.options["visibility"] == 0:
         return "Its event is invisible to all but its managers."
+    if node.event.parent is None:
+        return "Its event is unlisted."
     places = (*node.ancestors, node.key)
     if _is_draft(node) and any(key.startswith(("session:", "contribution:")) for key in places):
         return "The contributions of its event are not published."
@@ -174,9 +176,7 @@ class Rights:
             return ()
         inherited = self.access[parent.key].by_page if parent else ()
         if node is event:
-            # Whoever has an invisible event's address can use the search box inside it.
-            is_invisible = event.options["visibility"] == 0
-            return (self._managers[event.key] | {f"inside:{event.key}"},) if is_invisible else ()
+            return self._listing_rule(event)
         if node.kind == "proceedings":
             return (*inherited, _ALL_USERS)
         if node.kind == "paper":
@@ -190,6 +190,14 @@ class Rights:
             return (*inherited[:-1], inherited[-1].union(speakers))
         editors = self._managers[event.key].union(_permitted(event, "contributions"))
         return (*self.access[event.key].by_page, editors.union(speakers))
+
+    def _listing_rule(self, event: Node) -> tuple[Audience, ...]:
+        """Event.can_display. Of an unlisted event, even the public parts are listed nowhere."""
+        is_unlisted = event.parent is None
+        if event.options["visibility"] != 0:
+            return _all_of(self._audiences[event.key]) if is_unlisted else ()
+        # Whoever has an invisible event's address can use the search box inside it.
+        return (self._managers[event.key].union([] if is_unlisted else [f"inside:{event.key}"]),)
 
     def _paper_rule(self, node: Node) -> tuple[Audience, ...]:
         """RHDownloadPaperFile, and the talk's page while accepted papers are hidden."""

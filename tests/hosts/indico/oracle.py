@@ -98,6 +98,8 @@ def is_shown(thing, user):
     event = thing.event
     if not (thing.can_access(user) and event.can_display(user)):
         return False
+    if event.is_unlisted and not event.can_access(user):
+        return False  # No page and no search of Indico's leads to it.
     if event.type_ == EventType.meeting:
         return True  # Its page has the whole timetable, published or not.
     if isinstance(thing, Contribution):

@@ -9,7 +9,7 @@ from indico.modules.events.contributions import contribution_settings
 
 from pushsync_plugin.search import switch_off, switch_on
 from tests.hosts.indico import editing as make
-from tests.hosts.indico.editing import PROTECTED, get, key_of
+from tests.hosts.indico.editing import PROTECTED, PUBLIC, get, key_of
 from tests.hosts.indico.manual import arguments_of, printed
 from tests.hosts.indico.oracle import is_shown, live
 from tests.hosts.indico.random_site import ACCESS_KEY, CAMPUS, ROBOT, RandomSite
@@ -168,6 +168,26 @@ def test_an_invisible_event_is_searched_only_from_within(page, edit, event):
     page.catch_up()
     assert page.titles("beam") == []
     assert page.titles("beam", event_id=event.removeprefix("event:")) == ["Beam optics"]
+
+
+def test_the_public_parts_of_an_unlisted_event_are_found_only_by_its_guests(page, edit, event):
+    with edit():
+        guest, unlisted = make.user("Guest"), make.event("Hiring", None)
+        unlisted.update_principal(guest, read_access=True)
+        talk = make.talk("Beam candidates", unlisted, protection_mode=PUBLIC)
+        make.note("<p>Beam salaries</p>", talk)
+        guest, number = {"user": key_of(guest)}, unlisted.id
+    page.catch_up()
+    assert page.titles("beam") == page.titles("beam", ["event_note"]) == ["Beam optics"]
+    assert page.ask("candidates", TALKS, event_id=number)["total"] == 0
+    assert page.titles("candidates", TALKS, guest) == ["Beam candidates"]
+
+
+@pytest.mark.parametrize("omit", ["path", "extra", "path, extra"])
+def test_the_index_answers_on_every_tab_whatever_its_agent_omits(job, page, event, omit):
+    job.manager.update_agent("search", settings={"omit": omit})
+    page.catch_up()
+    assert [page.ask("beam", types)["total"] for types in TABS] == [1] * len(TABS)
 
 
 def test_every_hits_address_opens(app, page, edit, event):

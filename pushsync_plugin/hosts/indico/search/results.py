@@ -58,7 +58,10 @@ def put_hits_in(sender: Any, data: Sequence[Any], orig: Sequence[Any], **_: Any)
 
 
 def _result(hit: Hit) -> dict[str, Any]:
-    ids = {f"{kind}_id": n for kind, n in map(split_key, (*(a.key for a in hit.path), hit.key))}
+    # An agent may omit either `path` or `extra`.
+    places = map(split_key, (*(ancestor.key for ancestor in hit.path), hit.key))
+    ids = {name: value for name, value in hit.extra.items() if name.endswith("_id")}
+    ids |= {f"{kind}_id": number for kind, number in places}
     people = [
         {"name": each.name, "affiliation": each.affiliation or None}
         for each in hit.people
@@ -78,10 +81,11 @@ def _result(hit: Hit) -> dict[str, Any]:
     result |= {f"{kind}_id": ids.get(f"{kind}_id") for kind in _PAGES}
     result |= {"user": next(iter(people), None), "modified_dt": _utc(hit.modified)}
     if hit.type == "note":
+        if event := ids.get("event_id"):
+            result["url"] = url_for("event_notes.goto", event_id=event, note_id=ids["note_id"])
         return result | {
             "type": "event_note",
             "note_id": ids["note_id"],
-            "url": url_for("event_notes.goto", event_id=ids["event_id"], note_id=ids["note_id"]),
             "content": "".join(part.text for part in hit.snippet),
             "highlight": _highlight(hit, "content"),
         }
