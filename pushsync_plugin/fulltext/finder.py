@@ -77,11 +77,15 @@ class Finder:
             partial=self._behind and answer.total == page.offset + CHECKED_AHEAD,
         )
 
-    def ranked_keys(self, limit: int) -> Sequence[Match]:
+    def ranked_keys(self, limit: int, *, widen: bool = True) -> Sequence[Match]:
         if self._is_hopeless():
             return []
         self._behind = False  # The host checks each of these keys, and nothing is counted.
-        return self._widening(Query(AllOf(), self._scope, limit=limit, documents=False))[1].matches
+        query = Query(AllOf(), self._scope, limit=limit, documents=False)
+        if widen:
+            return self._widening(query)[1].matches
+        exact = condition_for(self._typed, self._languages(), widened=False)
+        return self._find(replace(query, words=exact)).matches
 
     def _is_hopeless(self) -> bool:
         """Only signs were typed. That finds nothing, whereas typing nothing finds all."""

@@ -65,11 +65,12 @@ def ranked_keys(
     types: Collection[str] = (),
     within: str | None = None,
     limit: int = MOST_RANKED_KEYS,
+    widen: bool = True,
 ) -> Sequence[Match]:
     """The best matches without their content, for a host that checks each of them itself."""
     request = SearchRequest(words=words, types=types, within=within)
     with service_for(host).finder(host, request, Visitor(grants, lambda keys: keys)) as finder:
-        return finder.ranked_keys(limit)
+        return finder.ranked_keys(limit, widen=widen)
 
 
 def highlight(text: str, words: str, language: str = "en") -> tuple[Part, ...]:

@@ -93,7 +93,7 @@ class Service:
         now = (time.monotonic(), host.now())
         age = max(abs(new - old) for new, old in zip(now, self._read_at, strict=True))
         # What holds search back should be noticed as soon as it ends.
-        if age >= FRESH_FOR or self._state.obstacle:
+        if age >= FRESH_FOR or self._state.obstacle or self._state.rights_waiting:
             try:
                 self._state = self._read(host)
             except NotEnabled:

@@ -5,11 +5,12 @@ from functools import wraps
 from typing import Any
 
 from App.Undo import UndoSupport
+from plone.app.querystring.querybuilder import QueryBuilder
 from plone.restapi.search.handler import SearchHandler
 from Products.CMFPlone.CatalogTool import CatalogTool
 from Products.ZCatalog.Catalog import Catalog
 
-from pushsync_plugin.hosts.plone import events, rest_search, search, undo
+from pushsync_plugin.hosts.plone import events, rest_search, search, searchable_text, undo
 from pushsync_plugin.hosts.plone.internals import SEARCH_ONE_INDEX
 
 
@@ -17,6 +18,7 @@ def apply(event: Any) -> None:
     _wrap(CatalogTool, "catalog_object", events.cataloguing)
     _wrap(CatalogTool, "uncatalog_object", events.uncataloguing)
     _wrap(Catalog, SEARCH_ONE_INDEX, search.searching_index)
+    _wrap(QueryBuilder, "munge_search_term", searchable_text.munging)
     _wrap(SearchHandler, "search", rest_search.answering)
     _wrap(UndoSupport, "undoable_transactions", undo.listing)
 

@@ -9,11 +9,12 @@ from plone.base.utils import is_truthy
 from plone.restapi.batching import HypermediaBatch
 from zExceptions import BadRequest
 
+from pushsync_plugin.fields import Words
 from pushsync_plugin.fulltext.request import LARGEST_PAGE
 from pushsync_plugin.hosts.plone.catalog import Catalog
 from pushsync_plugin.hosts.plone.rights import SEES_INACTIVE, visitor_grants
 from pushsync_plugin.hosts.plone.search import host_of, viewable
-from pushsync_plugin.hosts.plone.searchable_text import as_words, text_of
+from pushsync_plugin.hosts.plone.searchable_text import text_of, words_to_mark
 from pushsync_plugin.hosts.plone.sites import site_of
 from pushsync_plugin.search import SearchRefused, SearchRequest, SearchUnavailable, Visitor, search
 
@@ -30,8 +31,10 @@ def answering(answer: Callable[..., Any], handler: Any, query: Any = None) -> An
         return reply
     site = site_of(handler.context)
     catalog = Catalog(site)
-    # The catalog has applied the dates already.
-    visitor = Visitor(visitor_grants(site) | {SEES_INACTIVE}, partial(viewable, site), True)
+    grants = visitor_grants(site)
+    if found.query.get("show_inactive") or site.portal_catalog.allow_inactive(found.query):
+        grants |= {SEES_INACTIVE}
+    visitor = Visitor(grants, partial(viewable, site), True)
 
     def ask(brains: Any, **request: Any) -> Any:
         keys = [catalog.key_of(brain.getRID()) for brain in brains]
@@ -39,7 +42,8 @@ def answering(answer: Callable[..., Any], handler: Any, query: Any = None) -> An
 
     with suppress(SearchUnavailable):
         if facets:
-            names = facets.split(",") if isinstance(facets, str) else facets
+            given = facets if isinstance(facets, list) else [facets]
+            names = Words.split(",".join(map(str, given)))
             try:
                 counted = ask(found.brains, words="", facets=names, page_size=1)
             except SearchRefused as error:
@@ -47,7 +51,7 @@ def answering(answer: Callable[..., Any], handler: Any, query: Any = None) -> An
             reply["facets"] = counted.as_json()["facets"]
         if snippets:
             page = list(HypermediaBatch(handler.request, found.brains))[:LARGEST_PAGE]
-            words = as_words(text_of(found.query) or "")
+            words = words_to_mark(text_of(found.query) or "")
             with suppress(SearchRefused):
                 hits = ask(page, words=words, facets=(), page_size=LARGEST_PAGE).hits
                 keys = {brain.getURL(): catalog.key_of(brain.getRID()) for brain in page}

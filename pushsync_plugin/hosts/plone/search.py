@@ -5,11 +5,13 @@ The catalog does all else as before: rights, dates, other criteria, sorting, bat
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from AccessControl import getSecurityManager
 from Acquisition import aq_parent
 from BTrees.IIBTree import IIBucket, IISet, weightedIntersection, weightedUnion
+from plone.dexterity.interfaces import IDexterityContent
 from Products.CMFCore.permissions import AccessInactivePortalContent, View
 from Products.ZCTextIndex.ParseTree import ParseError
 
@@ -19,6 +21,7 @@ from pushsync_plugin.hosts.plone.catalog import Catalog
 from pushsync_plugin.hosts.plone.host import PloneHost
 from pushsync_plugin.hosts.plone.internals import tables_of
 from pushsync_plugin.hosts.plone.rights import SEES_INACTIVE, grants_for
+from pushsync_plugin.hosts.plone.schemas import describe_type
 from pushsync_plugin.hosts.plone.searchable_text import INDEX, evaluate, text_of
 from pushsync_plugin.hosts.plone.sites import annotations, path_in, site_served_by
 from pushsync_plugin.records import EVERYTHING
@@ -72,7 +75,15 @@ def viewable(site: Any, keys: Sequence[str]) -> list[str]:
     catalog, may = Catalog(site), getSecurityManager().checkPermission
     paths = {key: path for key in keys if (path := catalog.path_of(key))}
     found = {key: site.unrestrictedTraverse(path[1:], None) for key, path in paths.items()}
-    return [key for key, obj in found.items() if obj is not None and may(View, obj)]
+    # The index may still have a field that was open to them until a moment ago.
+    is_behind, describe = search_state(host_of(site)).rights_waiting, cache(describe_type)
+
+    def may_view(obj: Any) -> bool:
+        is_typed = is_behind and IDexterityContent.providedBy(obj)
+        of_fields = describe(obj.portal_type).permissions.values() if is_typed else ()
+        return all(permission and may(permission, obj) for permission in (View, *of_fields))
+
+    return [key for key, obj in found.items() if obj is not None and may_view(obj)]
 
 
 def host_of(site: Any) -> PloneHost:
@@ -88,11 +99,11 @@ class _Engine:
         # The engine widens a search that finds little, so it has to know where the visitor looks.
         self._folder = self._only_folder(query.get("path"))
 
-    def scores(self, words: str) -> Any:
+    def scores(self, words: str, widen: bool) -> Any:
         """By row, for all that match, since any other criterion may leave only the last."""
-        matches = ranked_keys(self._host, words, self._grants, within=self._folder)
+        matches = ranked_keys(self._host, words, self._grants, within=self._folder, widen=widen)
         if self._folder and not matches:  # The agent may not know the folder, if it is private.
-            matches = ranked_keys(self._host, words, self._grants)
+            matches = ranked_keys(self._host, words, self._grants, widen=widen)
         if len(matches) == MOST_RANKED_KEYS:
             raise SearchRefused("More match than the engine lists.")
         if EVERYTHING not in self._grants and search_state(self._host).rights_waiting:

@@ -130,6 +130,9 @@ def test_what_was_just_protected_is_not_found_though_no_job_runs(editor, pages, 
         ("(travel AND policy) OR (tea AND policy)", {"travel", "aside"}),
         ("policy AND NOT (travel OR tea)", {"news"}),
         ('"travel policies" OR coder', {"travel", "news"}),
+        ("policy AND NOT (gravel OR zebra)", {"travel", "news", "aside"}),
+        ("tarvel OR zebra", {"travel"}),
+        ("policy OR stuff", {"travel", "news", "aside"}),
         ("tr?vel", {"travel"}),
         ("staff", {"staff"}),
     ],
@@ -144,8 +147,19 @@ def test_plones_syntax_keeps_its_meaning(editor, pages, words, expected):
 
 def test_the_search_box_takes_signs_slips_and_unfinished_words(pages, visitor):
     assert box(visitor, "policy -travel") == ["news", "aside"]
+    assert box(visitor, "policy NOT trav") == ["travel", "news", "aside"]
     assert box(visitor, "C++")[0] == "news"
     assert box(visitor, "tarvel") == box(visitor, "trav pol") == ["travel"]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("policy -travel", {"news", "aside"}), ("tea OR coder", {"news", "aside"})],
+)
+def test_collections_and_volto_take_the_same_signs(pages, visitor, words, expected):
+    query = {"query": [{"i": "SearchableText", "o": CONTAINS, "v": words}]}
+    reply = visitor.post_json("/Plone/@querystring-search", query, headers=JSON).json
+    assert set(names(reply)) == expected
 
 
 def test_a_search_in_a_folder_is_widened_by_what_that_folder_holds(editor, pages, sync, visitor):
@@ -194,8 +208,45 @@ def test_the_rest_api_gives_snippets_and_facets(pages, visitor):
         "extra.Creator": [{"value": "admin", "count": 3}],
     }
     assert rest(visitor, "nothing", snippets="1", facets="type")["facets"] == {}
+    assert rest(visitor, "policy", facets=" type, year,")["facets"].keys() == {"type", "year"}
+    visitor.get("/Plone/@search?SearchableText=a&facets:int=3", headers=JSON, status=400)
+    [item] = rest(visitor, "(tea AND policy) OR (zebra AND crossing)", snippets="1")["items"]
+    assert [part["text"] for part in item["snippet"] if part["marked"]] == ["policies", "tea"]
     refusal = visitor.get("/Plone/@search?SearchableText=a&facets=tpye", headers=JSON, status=400)
     assert 'Did you mean "type"' in refusal.json["message"]
+
+
+def test_a_field_that_was_just_guarded_is_neither_matched_nor_quoted(editor, sync, visitor):
+    memo = """<field name="memo" type="zope.schema.Text" indexer:searchable="true"
+        security:read-permission="cmf.ReviewPortalContent"/>"""
+    editor.define_type("Person", memo)
+    editor.add("ada", type="Person", title="Ada", memo="grumpy")
+
+    def open_to(*roles):
+        with editor.editing() as site:
+            site["ada"]._Review_portal_content_Permission = roles
+            site["ada"].reindexObjectSecurity()
+
+    open_to("Anonymous")
+    sync()
+    assert "grumpy" in str(rest(visitor, "ada", snippets="1"))
+    open_to("Manager")
+    time.sleep(FRESH_FOR)
+    assert names(rest(visitor, "grumpy")) == []
+    assert "grumpy" not in visitor.get("/Plone/@search?id=ada&snippets=1", headers=JSON)
+    sync()
+    assert (names(rest(visitor, "ada")), names(rest(visitor, "grumpy"))) == (["ada"], [])
+
+
+def test_the_draft_of_a_page_that_was_just_released_is_not_quoted(editor, sync, visitor):
+    draft = {"text": html("<p>Layoffs</p>"), "subject": ("layoffs",)}
+    key = editor.add("release", effective_date=DateTime() + 30, **draft)
+    sync()
+    asked = "/Plone/@search?id=release&snippets=1&facets=keywords"
+    assert "Layoffs" in visitor.get(f"{asked}&show_inactive=1", headers=JSON)
+    editor.edit(key, text=html("<p>No news</p>"), subject=(), effective_date=None)
+    reply = visitor.get(asked, headers=JSON).json
+    assert (names(reply), "layoffs" in str(reply).lower()) == (["release"], False)
 
 
 @pytest.mark.parametrize(
