@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.control import configuring, receivers
 from pushsync_plugin.control.removal import begin_retiring
-from pushsync_plugin.control.search_state import lacks_readers, skips_changes
+from pushsync_plugin.control.search_state import (
+    lacks_readers,
+    limits_of,
+    serving_agent,
+    skips_changes,
+    unfitness,
+)
 from pushsync_plugin.cycle.agents import destination_of, is_in_a_copy
 from pushsync_plugin.cycle.intake.requests import (
     Adopt,
@@ -97,6 +103,9 @@ def update(
     if selects_others:  # An old address may now hold too much, so it is not kept waiting.
         for predecessor in store.predecessors(agent.name):
             begin_retiring(host, store, predecessor, paused=old.paused)
+    if selects_others and serving_agent(store) is agent:
+        limits = [problem] if (problem := unfitness(agent)) else limits_of(agent)
+        return " ".join([sentence, *limits]).strip()
     return sentence
 
 

@@ -118,7 +118,7 @@ class Condition:
                 "Paused. Changes are kept, and nothing is sent or withdrawn until it resumes."
             )
             if self.serves_search:
-                sentence += " Visitors' searches do not follow edits meanwhile."
+                sentence += " Visitors' searches do not follow edits, until the site steps in."
             yield Finding("paused", "pause", sentence)
         if configuration.retiring:
             end = "pushsync is disabled" if self.closing else "the agent is removed"

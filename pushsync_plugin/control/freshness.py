@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pushsync_plugin.cycle.agents import is_held_back, type_of
+from pushsync_plugin.cycle.agents import common_settings, is_held_back, type_of
 from pushsync_plugin.cycle.intake.hints import ABOUT_RIGHTS
 from pushsync_plugin.cycle.intake.requests import stored_request
 from pushsync_plugin.cycle.receiver.version_note import read_note
@@ -15,6 +15,8 @@ from pushsync_plugin.storage.log import REQUEST
 from pushsync_plugin.storage.opening import open_store
 from pushsync_plugin.storage.store import Store
 from pushsync_plugin.storage.work import Timer, Urgency
+
+Changes = Iterable[tuple[float, Any]]
 
 _HINTS_READ = 200
 _SIGNALS = ABOUT_RIGHTS | {membership_changed.name}
@@ -38,6 +40,30 @@ def freshness(host: Host, store: Store, agent: StoredAgent) -> Freshness:
     return Freshness(state.contact.is_filled and is_searchable, max(waits, default=0.0), strays)
 
 
+def stalled_edits_wait(host: Host, store: Store, agent: StoredAgent) -> float:
+    """For how long past its interval the agent has left an edit, which may have removed text."""
+    state, now = agent.state, host.now()
+    unread = (at for changes in _unread(store, agent) for at, _ in islice(_hints_in(changes), 1))
+    since = min(filter(None, (*unread, state.agenda.oldest((Urgency.EDIT,)))), default=None)
+    if since is None:
+        return 0.0
+    if not (is_held_back(host, agent) or state.backoff.error):
+        since = max(since, state.lease.seen_at or 0)  # A job with much to do has not stalled.
+    return now - since - common_settings(agent.configuration).every
+
+
+def _hints_in(changes: Changes) -> Changes:
+    return ((at, change) for at, change in changes if change[0] != REQUEST)
+
+
+def _unread(store: Store, agent: StoredAgent) -> Iterator[Changes]:
+    """What the agent has yet to take in: from each lane, and from the log."""
+    for lane in store.lanes.in_use():
+        yield ((at, change) for _, at, change in lane.unread())
+    logged = store.log.after(agent.state.progress.pointer, _HINTS_READ)
+    yield ((at / 1e6, change) for at, change in logged)
+
+
 def _is_unwatched(host: Host, agent: StoredAgent) -> bool:
     """No job would notice a server that is restored now. The plugin's own index tells by itself."""
     if not is_held_back(host, agent):
@@ -59,10 +85,7 @@ def _waiting_since(host: Host, store: Store, agent: StoredAgent) -> Iterator[flo
     """For each place where a change of rights can wait, the time of the oldest."""
     state = agent.state
     yield host.outbox_waiting()[1]  # It does not say what its hints are about.
-    for lane in store.lanes.in_use():
-        yield _first_about_rights(agent, ((at, hint) for _, at, hint in lane.unread()))
-    unread = store.log.after(state.progress.pointer, _HINTS_READ)
-    yield _first_about_rights(agent, ((at / 1e6, hint) for at, hint in unread))
+    yield from (_first_about_rights(agent, changes) for changes in _unread(store, agent))
     yield state.agenda.oldest((Urgency.STUCK, Urgency.WITHDRAWAL))
     if (batch := state.in_doubt) and batch.urgency <= Urgency.WITHDRAWAL:
         yield batch.since
@@ -72,7 +95,7 @@ def _waiting_since(host: Host, store: Store, agent: StoredAgent) -> Iterator[flo
         yield agent.created_at  # It may wait for good.
 
 
-def _first_about_rights(agent: StoredAgent, changes: Iterable[tuple[float, Any]]) -> float | None:
+def _first_about_rights(agent: StoredAgent, changes: Changes) -> float | None:
     """Past those that are read, any might be."""
     for number, (at, change) in enumerate(islice(changes, _HINTS_READ), 1):
         is_own_request = change[:2] == (REQUEST, agent.id)

@@ -1,15 +1,17 @@
 """Whether search is on, and whether its index can serve."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pushsync_plugin.control.freshness import freshness
+from pushsync_plugin.control.freshness import freshness, stalled_edits_wait
+from pushsync_plugin.cycle.looking.admission import Admission
 from pushsync_plugin.host import Host
 from pushsync_plugin.parsing.rules import parse_rule
-from pushsync_plugin.records import ANONYMOUS
+from pushsync_plugin.records import ANONYMOUS, EVERYTHING
 from pushsync_plugin.storage.agent import Configuration, StoredAgent
 from pushsync_plugin.storage.store import Store
 
-LONGEST_RIGHTS_WAIT = 60.0
+LONGEST_WAIT = 60.0
 FAILURE_COUNTS_FOR = 300.0
 
 
@@ -85,6 +87,24 @@ def unfitness(agent: StoredAgent) -> str | None:
     return None
 
 
+def limits_of(agent: StoredAgent) -> Iterator[str]:
+    """What a search in its index will not find."""
+    name, configuration = agent.name, agent.configuration
+    if configuration.principal != EVERYTHING:
+        yield f'"{name}" reads as {configuration.principal}, so nothing else will be found.'
+    if configuration.since is not None:
+        yield (
+            f'"{name}" started from now, so older records are found only after '
+            f'"pushsync export {name}".'
+        )
+    if not Admission.of(agent).covers_whole_site:
+        yield f'"{name}" covers only a part of the site, so nothing else will be found.'
+    if omitted := [field for field in configuration.settings.get("omit", ()) if field != "readers"]:
+        yield f'"{name}" omits {", ".join(omitted)}, so that is neither searched nor shown.'
+    if configuration.paused:
+        yield f'"{name}" is paused, so its index takes no changes until you resume it.'
+
+
 def serving_agent(store: Store) -> StoredAgent | None:
     names = store.annexes.keys(min="search:", max="search;")
     return next(filter(None, (store.agents.get(store.annexes[name]) for name in names)), None)
@@ -97,8 +117,10 @@ def state_of(host: Host, store: Store) -> SearchState:
     obstacle = unfitness(agent)
     if not obstacle and not fresh.filled:
         obstacle = f'The agent "{name}" has not finished filling its index.'
-    if not obstacle and fresh.rights_wait > LONGEST_RIGHTS_WAIT:
+    if not obstacle and fresh.rights_wait > LONGEST_WAIT:
         obstacle = f'A change of rights has waited for the agent "{name}" for over a minute.'
+    if not obstacle and stalled_edits_wait(host, store, agent) > LONGEST_WAIT:
+        obstacle = f'Edits have waited for over a minute, and the agent "{name}" is not at work.'
     failed_at, _, cause = store.annexes.get(failure_name(agent), (0.0, "", None))
     failure = cause if host.now() - failed_at < FAILURE_COUNTS_FOR else None
     rights_waiting = fresh.rights_wait > 0 or fresh.may_hold_strays

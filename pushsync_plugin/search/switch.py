@@ -5,8 +5,13 @@ from itertools import count
 
 from pushsync_plugin.agents.registry import load_agent_type
 from pushsync_plugin.control.manager import DataSyncAgentManager
-from pushsync_plugin.control.search_state import failure_name, serving_agent, switch_name, unfitness
-from pushsync_plugin.cycle.looking.admission import Admission
+from pushsync_plugin.control.search_state import (
+    failure_name,
+    limits_of,
+    serving_agent,
+    switch_name,
+    unfitness,
+)
 from pushsync_plugin.errors import AgentUnavailable, UsageError
 from pushsync_plugin.fulltext.query import Engine
 from pushsync_plugin.host import Host
@@ -30,7 +35,7 @@ def switch_on(host: Host, agent: str | None = None) -> list[str]:
         settings = {"language": host.language}
         manager.add_agent(name, "tantivy", principal=EVERYTHING, settings=settings)
         sentences.append(f'Added the agent "{name}", which keeps the index.')
-    sentences += _limits_of(manager, name)
+    sentences += _checked_limits(manager, name)
     if agent is None:
         sentences += _add_extraction(manager)
         sentences += (
@@ -66,29 +71,18 @@ def _point_at(host: Host, name: str | None) -> None:
     service_for(host).forget()
 
 
-def _limits_of(manager: DataSyncAgentManager, name: str) -> Iterator[str]:
+def _checked_limits(manager: DataSyncAgentManager, name: str) -> list[str]:
     """Refuse an agent that cannot serve, and tell what one that can will not find."""
-    described = manager.describe(name)
-    if not issubclass(load_agent_type(described.type), Engine):
+    agent_type = manager.describe(name).type
+    if not issubclass(load_agent_type(agent_type), Engine):
         raise UsageError(
-            f'"{name}" is a {described.type} agent, which cannot be searched. Add a tantivy, '
+            f'"{name}" is a {agent_type} agent, which cannot be searched. Add a tantivy, '
             'opensearch or solr agent under another name, and run "pushsync search on NAME".'
         )
     with open_store(manager.host) as (_, store):
         if problem := unfitness(store.agent(name)):
             raise UsageError(problem)
-        covers_whole_site = Admission.of(store.agent(name)).covers_whole_site
-    if described.principal != EVERYTHING:
-        yield f'"{name}" reads as {described.principal}, so nothing else will be found.'
-    if described.from_now:
-        yield (
-            f'"{name}" started from now, so older records are found only after '
-            f'"pushsync export {name}".'
-        )
-    if not covers_whole_site:
-        yield f'"{name}" covers only a part of the site, so nothing else will be found.'
-    if described.paused:
-        yield f'"{name}" is paused, so its index takes no changes until you resume it.'
+        return list(limits_of(store.agent(name)))
 
 
 def _add_extraction(manager: DataSyncAgentManager) -> Iterator[str]:

@@ -172,6 +172,36 @@ def test_the_host_steps_in_when_a_change_of_rights_has_waited_a_minute(site, hos
     assert site.found("budget", "user:ann") == ["talk"]
 
 
+@pytest.mark.parametrize("paused", [True, False])
+def test_the_host_steps_in_when_no_job_has_sent_an_edit_for_a_minute(site, host, paused):
+    host.put("talk", title="Budget", description="Salaries")
+    site.sync()
+    host.change("talk", description="Redacted")
+    if paused:
+        host.manager.pause("search")
+    site.wait(50)
+    assert site.found("budget") == ["talk"]
+    site.wait(20)
+    if paused:
+        host.manager.run("search")
+    with pytest.raises(SearchUnavailable, match="is not at work"):
+        site.search("salaries")
+    host.manager.resume("search")
+    site.sync()
+    assert site.found("salaries") == []
+
+
+def test_edits_may_wait_for_an_interval_that_was_set_and_behind_a_backlog(site, host):
+    host.manager.update_agent("search", settings={"every": "1h", "limit": 1})
+    for key in ("first", "second"):
+        host.put(key, title="Budget")
+    site.wait(3000)
+    assert site.found("budget") == []
+    site.wait(3000)
+    site.sync()
+    assert site.found("budget") == ["first"]
+
+
 def test_a_process_that_cannot_see_the_index_says_so_to_all_others(site, host):
     aside = site.index.rename(site.index.with_name("elsewhere"))
     with pytest.raises(SearchUnavailable, match="cannot see the index"):

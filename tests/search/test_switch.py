@@ -39,6 +39,9 @@ def test_switching_on_says_what_will_not_be_found(pushsync):
     assert '"pushsync export late"' in pushsync("search on late").output
     pushsync("agent add part tantivy --as everything --set under=open")
     assert "only a part of the site" in pushsync("search on part").output
+    assert "omits text" in pushsync("agent set part --set omit=text").output
+    assert "does not follow every" in pushsync("agent set part --set rules=added").output
+    assert "found" not in pushsync("agent set late --as anonymous").output
     assert '"pushsync search on part"' in pushsync("search on").output
     pushsync("agent add whole tantivy --as everything --set under=*")
     assert "only a part of the site" not in pushsync("search on whole").output
