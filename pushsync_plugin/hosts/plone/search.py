@@ -11,7 +11,6 @@ from typing import Any
 from AccessControl import getSecurityManager
 from Acquisition import aq_parent
 from BTrees.IIBTree import IIBucket, IISet, weightedIntersection, weightedUnion
-from plone.dexterity.interfaces import IDexterityContent
 from Products.CMFCore.permissions import AccessInactivePortalContent, View
 from Products.ZCTextIndex.ParseTree import ParseError
 
@@ -76,14 +75,22 @@ def viewable(site: Any, keys: Sequence[str]) -> list[str]:
     paths = {key: path for key in keys if (path := catalog.path_of(key))}
     found = {key: site.unrestrictedTraverse(path[1:], None) for key, path in paths.items()}
     # The index may still have a field that was open to them until a moment ago.
-    is_behind, describe = search_state(host_of(site)).rights_waiting, cache(describe_type)
+    is_behind = search_state(host_of(site)).rights_waiting
+    permissions_of = cache(_field_permissions)
 
     def may_view(obj: Any) -> bool:
-        is_typed = is_behind and IDexterityContent.providedBy(obj)
-        of_fields = describe(obj.portal_type).permissions.values() if is_typed else ()
+        of_fields = permissions_of(obj.portal_type) if is_behind else ()
         return all(permission and may(permission, obj) for permission in (View, *of_fields))
 
     return [key for key, obj in found.items() if obj is not None and may_view(obj)]
+
+
+def _field_permissions(portal_type: str) -> list[str | None]:
+    """None stands for one that nobody has, as for a type that was removed."""
+    try:
+        return list(describe_type(portal_type).permissions.values())
+    except LookupError:
+        return [None]
 
 
 def host_of(site: Any) -> PloneHost:

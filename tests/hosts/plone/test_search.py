@@ -238,6 +238,17 @@ def test_a_field_that_was_just_guarded_is_neither_matched_nor_quoted(editor, syn
     assert (names(rest(visitor, "ada")), names(rest(visitor, "grumpy"))) == (["ada"], [])
 
 
+def test_a_search_survives_an_object_whose_type_was_just_removed(editor, pages, sync, visitor):
+    editor.define_type("Passing")
+    editor.add("passing", type="Passing", title="Passing policies")
+    sync()
+    with editor.editing() as site:
+        site.portal_types.manage_delObjects(["Passing"])
+    editor.transition(pages["travel"], "private")
+    time.sleep(FRESH_FOR)
+    assert names(rest(visitor, "policy")) == ["news", "aside"]
+
+
 def test_the_draft_of_a_page_that_was_just_released_is_not_quoted(editor, sync, visitor):
     draft = {"text": html("<p>Layoffs</p>"), "subject": ("layoffs",)}
     key = editor.add("release", effective_date=DateTime() + 30, **draft)
