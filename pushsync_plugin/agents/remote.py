@@ -3,6 +3,7 @@
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -19,12 +20,14 @@ def within(seconds: float, work: Callable[[], T], cut_off: Callable[[], None] = 
     A socket's own time-out covers neither the look-up of a name nor a server that drips.
     """
     future: Future[T] = Future()
+    deadline = time.monotonic() + seconds
 
     def attempt() -> None:
         try:
             future.set_result(work())
         except BaseException as error:
-            future.set_exception(error)
+            # A client's own time-out may come first on a busy machine, under any name.
+            future.set_exception(error if time.monotonic() < deadline else TimeoutError())
 
     threading.Thread(target=attempt, name="pushsync-request", daemon=True).start()
     if not wait([future], seconds).done:

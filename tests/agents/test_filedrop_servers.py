@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import time
+from concurrent.futures import wait
 from contextlib import closing
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ import asyncssh
 import pytest
 from pyftpdlib.handlers import TLS_DTPHandler
 
+from pushsync_plugin.agents import remote
 from pushsync_plugin.agents.filedrop import FiledropAgent
 from pushsync_plugin.changes import Delivered, Pending, Unavailable
 from pushsync_plugin.errors import ReceiverError, SettingError
@@ -138,8 +140,11 @@ def test_bad_sftp_settings_name_their_cause(tmp_path, name, value, cause):
         trial({"url": "sftp://127.0.0.1", "username": "curator"}, tmp_path, **{name: value})
 
 
-@pytest.mark.parametrize("scheme", ["ftp", "ftps", "sftp"])
-def test_a_server_that_drips_is_given_up(scheme, tmp_path):
+@pytest.mark.parametrize(("scheme", "late"), [("ftp", 0), ("ftps", 0), ("sftp", 0), ("sftp", 1)])
+def test_a_server_that_drips_is_given_up(scheme, late, tmp_path, monkeypatch):
+    """On a busy machine the caller wakes late, after the client has given up by itself."""
+    monkeypatch.setattr(remote, "wait", lambda futures, seconds: wait(futures, seconds + late))
+
     def drip(sock):
         while True:
             sock.sendall(b"220-Welcome\r\n")
